@@ -1,0 +1,1 @@
+"""Kubernetes: credentials, discovery, port-forward, Leases and shared state."""

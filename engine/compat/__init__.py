@@ -1,0 +1,1 @@
+"""Profiles, findings, and rendering a config for a profile. Pure."""

@@ -1,0 +1,1 @@
+"""Config files as one flat, canonical set of entities; diffs; masking. Pure."""

@@ -1,0 +1,75 @@
+"""The entity types of open-source Kong, and how they hang together.
+
+Fields and their rules come from schemas. This table has only what schemas do not say, or what
+must be known before any schema is at hand.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+
+@dataclass(frozen=True)
+class Kind:
+    singular: str
+    name: str | None = None
+    """The field that other entities refer to it by, and that Kong derives its id from."""
+    identity: tuple[str, ...] = ()
+    """The fields that tell it from others when it has no name."""
+    unique: tuple[tuple[str, ...], ...] = ()
+    """Groups of fields whose values no two entities may share."""
+    references: Mapping[str, str] = field(default_factory=dict)
+    """Field -> the type that it refers to."""
+
+
+def _credential(singular: str, *identity: str) -> Kind:
+    return Kind(singular, None, identity, (identity,), {"consumer": "consumers"})
+
+
+_NAME = (("name",),)
+_SCOPE = {"service": "services", "route": "routes"}
+_CLIENT_CERTIFICATE = {"client_certificate": "certificates"}
+_MATCHERS = ("hosts", "paths", "methods", "headers", "snis", "sources", "destinations")
+
+# In dependency order: a type refers only to types above it.
+KINDS: Mapping[str, Kind] = {
+    "vaults": Kind("vault", "prefix", (), (("prefix",),)),
+    "ca_certificates": Kind("ca_certificate", None, ("cert",), (("cert",),)),
+    "certificates": Kind("certificate", None, ("cert",)),
+    "snis": Kind("sni", "name", (), _NAME, {"certificate": "certificates"}),
+    "key_sets": Kind("key_set", "name", (), _NAME),
+    "keys": Kind("key", "name", ("set", "kid"), (*_NAME, ("set", "kid")), {"set": "key_sets"}),
+    "consumers": Kind("consumer", "username", ("custom_id",), (("username",), ("custom_id",))),
+    "keyauth_credentials": _credential("key-auth", "key"),
+    "basicauth_credentials": _credential("basic-auth", "username"),
+    "hmacauth_credentials": _credential("hmac-auth", "username"),
+    "jwt_secrets": _credential("jwt", "key"),
+    "oauth2_credentials": _credential("oauth2", "client_id"),
+    "acls": _credential("acl", "consumer", "group"),
+    "upstreams": Kind("upstream", "name", (), _NAME, _CLIENT_CERTIFICATE),
+    "targets": Kind(
+        "target",
+        None,
+        ("upstream", "target"),
+        (("upstream", "target"),),
+        {"upstream": "upstreams"},
+    ),
+    "services": Kind(
+        "service", "name", ("protocol", "host", "port", "path"), _NAME, _CLIENT_CERTIFICATE
+    ),
+    "routes": Kind(
+        "route", "name", ("service", *_MATCHERS, "expression"), _NAME, {"service": "services"}
+    ),
+    "plugins": Kind(
+        "plugin",
+        None,
+        ("name", "service", "route", "consumer", "consumer_group"),
+        (("name", "service", "route", "consumer", "consumer_group"), ("instance_name",)),
+        {**_SCOPE, "consumer": "consumers"},
+    ),
+    "filter_chains": Kind("filter_chain", "name", ("service", "route"), _NAME, _SCOPE),
+}
+
+
+def kind_of(entity_type: str) -> Kind:
+    """Enterprise types and custom plugins' tables have no known name or references."""
+    return KINDS.get(entity_type) or Kind(entity_type)

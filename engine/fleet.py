@@ -1,0 +1,79 @@
+"""Where gateways are: what discovery hands to the rest of the engine."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from ssl import SSLContext
+from typing import TYPE_CHECKING, Literal
+
+if TYPE_CHECKING:
+    import httpx
+
+Dial = Callable[[SSLContext], "httpx.AsyncBaseTransport"]
+
+
+@dataclass(frozen=True, slots=True)
+class Pod:
+    uid: str
+    ready: bool
+    node: str
+    restarts: int
+    created: float
+    image: str
+
+
+@dataclass(frozen=True, slots=True)
+class Target:
+    """How to reach one gateway."""
+
+    name: str
+    url: str | None
+    """The Admin API or, failing that, the Status API. None if there is no way in."""
+    admin: bool = True
+    """False if `url` is only the Status API."""
+    dial: Dial | None = field(default=None, compare=False)
+    """Makes a transport that reaches any port of this gateway. None means plain TCP."""
+    tunnelled: bool = False
+    """The path is authenticated already, so Kong's self-signed certificate is good enough."""
+    server_name: str | None = None
+    proxy_url: str | None = None
+    role: str | None = None
+    dbmode: str | None = None
+    """Role and dbmode as the pod spec has them, for gateways that cannot be asked."""
+    pod: Pod | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Controller:
+    """Another program that writes this fleet's config."""
+
+    kind: Literal["sidecar", "deployment", "operator"]
+    name: str
+    running: bool
+    paused_by: str | None = None
+    """Set while kongtui holds its Deployment at zero replicas."""
+
+
+@dataclass(frozen=True, slots=True)
+class ControllerEvent:
+    """Why the controller could not apply a Kubernetes object."""
+
+    time: float
+    reason: str
+    object: str
+    message: str
+
+
+@dataclass(frozen=True, slots=True)
+class Fleet:
+    id: str
+    """Stable while pods come and go. History is kept under it."""
+    name: str
+    """What `--fleet` picks it by: `NAMESPACE/WORKLOAD` in a cluster."""
+    targets: tuple[Target, ...]
+    context: str | None = None
+    namespace: str | None = None
+    controller: Controller | None = None
+    client_secret: str | None = None
+    """`NAMESPACE/NAME` of the Secret with the client certificate that the Admin API wants."""
+    stale: str | None = None
+    """Why this view of the cluster may be out of date."""

@@ -1,0 +1,1 @@
+"""Revisions, events, pauses and the write lock."""

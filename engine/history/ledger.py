@@ -1,0 +1,133 @@
+"""All that is remembered about a fleet, bar config bodies and events. One small document."""
+
+from typing import Literal
+
+import msgspec
+
+FORMAT = 1
+Outcome = Literal["valid", "rejected", "reverted", "observed"]
+
+KEPT_REVISIONS = 100
+KEPT_HASHES = 4000
+KEPT_EVENTS = 2000
+
+
+class Revision(msgspec.Struct, frozen=True, kw_only=True):
+    number: int
+    digest: str | None
+    """Names its body. None for an attempt whose source could not be read as a config."""
+    outcome: Outcome
+    origin: str
+    time: float
+    author: str
+    entities: int
+    message: str = ""
+    problem: str = ""
+    """Why it was rejected, masked."""
+    pushed: bool = False
+    """kongtui sent it, so a gateway that still runs it is behind rather than drifted."""
+    trial: bool = False
+    landed: int = 0
+    """Its place in the order in which revisions became the fleet's config; 0 if it never did."""
+    database: str | None = None
+    """The database gateway that it was read from, and the only one that it may be sent to."""
+
+
+class Pause(msgspec.Struct, frozen=True):
+    who: str
+    time: float
+    reason: str
+    until: float | None = None
+
+
+class Intent(msgspec.Struct, frozen=True):
+    """A rollout under way. One that is found with the lock free did not finish."""
+
+    revision: int
+    who: str
+    time: float
+
+
+class Event(msgspec.Struct, frozen=True, kw_only=True):
+    time: float
+    who: str
+    action: str
+    outcome: str
+    text: str
+    gateways: tuple[str, ...] = ()
+    revision: int | None = None
+    why: str = ""
+
+
+class Ledger(msgspec.Struct, kw_only=True):
+    format: int = FORMAT
+    revisions: list[Revision] = []
+    """Oldest first."""
+    wanted: int | None = None
+    last_valid: int | None = None
+    pause: Pause | None = None
+    gateway_pauses: dict[str, Pause] = {}
+    hashes: dict[str, str] = {}
+    """A gateway's config hash -> the digest of the body that it stands for. Oldest first."""
+    refusals: dict[str, dict[str, str]] = {}
+    """Digest -> the gateway or profile that refused it -> what Kong said."""
+    intent: Intent | None = None
+    half_written: dict[str, str] = {}
+    """A database gateway whose sync did not end -> the digest of what it held before."""
+
+    def get(self, number: int | None) -> Revision | None:
+        return next((r for r in reversed(self.revisions) if r.number == number), None)
+
+    def with_digest(self, digest: str | None) -> list[Revision]:
+        """Newest first."""
+        return [r for r in reversed(self.revisions) if digest and r.digest == digest]
+
+    def add(self, revision: Revision) -> Revision:
+        """Append a revision under the next number."""
+        number = self.revisions[-1].number + 1 if self.revisions else 1
+        self.revisions.append(msgspec.structs.replace(revision, number=number))
+        return self.revisions[-1]
+
+    def amend(self, number: int, **changes: object) -> None:
+        self.revisions = [
+            msgspec.structs.replace(r, **changes) if r.number == number else r
+            for r in self.revisions
+        ]
+
+    def land(self, number: int) -> None:
+        self.amend(number, landed=1 + max(r.landed for r in self.revisions))
+
+    def settle_on(self, number: int) -> None:
+        """Make a revision the one that the fleet should run and can fall back to."""
+        self.amend(number, outcome="valid", trial=False)
+        self.land(number)
+        self.wanted = self.last_valid = number
+
+    def fleet_pause(self, now: float) -> Pause | None:
+        return _current(self.pause, now)
+
+    def gateway_pause(self, name: str, now: float) -> Pause | None:
+        return _current(self.gateway_pauses.get(name), now)
+
+    def trim(self, running: set[str]) -> None:
+        """Bound the ledger. `running` holds the hashes that gateways report now."""
+        needed = {self.hashes.get(h) for h in running} | set(self.half_written.values())
+        keep = {self.wanted, self.last_valid, self.intent.revision if self.intent else None}
+        keep |= {found[0].number for digest in needed if (found := self.with_digest(digest))}
+        # Each outcome has its own allowance, so churn in one cannot push out the others.
+        for outcome in {r.outcome for r in self.revisions}:
+            numbers = [r.number for r in self.revisions if r.outcome == outcome]
+            keep.update(numbers[-KEPT_REVISIONS:])
+        self.revisions = [r for r in self.revisions if r.number in keep]
+        digests = self.digests()
+        recent = set(list(self.hashes)[-KEPT_HASHES:]) | running
+        self.hashes = {h: d for h, d in self.hashes.items() if d in digests and h in recent}
+        self.refusals = {d: who for d, who in self.refusals.items() if d in digests}
+
+    def digests(self) -> set[str]:
+        """The bodies that must be kept."""
+        return {r.digest for r in self.revisions if r.digest} | set(self.half_written.values())
+
+
+def _current(pause: Pause | None, now: float) -> Pause | None:
+    return pause if pause and (pause.until is None or pause.until > now) else None

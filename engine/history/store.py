@@ -1,0 +1,75 @@
+"""What the engine needs of a place that keeps one fleet's history."""
+
+from collections.abc import Callable, Sequence
+from contextlib import AbstractAsyncContextManager
+from typing import Protocol, TypeVar
+
+import msgspec
+
+from engine.errors import Refused, StoreError
+from engine.history.ledger import FORMAT, Event, Ledger
+
+T = TypeVar("T")
+
+LOCK_WAIT = 5.0
+BODY_GRACE = 600.0
+"""A body is stored before the ledger names it, so a young one is never swept."""
+
+
+class Held(Protocol):
+    def check(self) -> None:
+        """Raise `Refused` if the lock may have passed to another. Called before each write."""
+
+
+class Store(Protocol):
+    """Every method raises `StoreError` if the place cannot be read or written."""
+
+    @property
+    def place(self) -> str:
+        """Where the history is, for people."""
+
+    async def read(self) -> Ledger:
+        """The ledger as it is now: the same object as last time if unchanged. Do not change it."""
+
+    async def update(self, change: Callable[[Ledger], T]) -> T:
+        """Apply `change` to a fresh copy and store that, atomically. It may run more than once."""
+
+    async def put_body(self, digest: str, data: bytes) -> None: ...
+
+    async def get_body(self, digest: str) -> bytes: ...
+
+    async def sweep(self) -> None:
+        """Drop the bodies that the ledger no longer names, and events past `KEPT_EVENTS`."""
+
+    async def add_events(self, events: Sequence[Event]) -> None: ...
+
+    async def events(self, limit: int) -> list[Event]:
+        """Newest first."""
+
+    def lock(self, holder: str, wait: float = LOCK_WAIT) -> AbstractAsyncContextManager[Held]:
+        """The fleet's write lock. Raises `locked_by(...)` if it stays taken for `wait` seconds."""
+
+    async def close(self) -> None: ...
+
+
+class _Stamp(msgspec.Struct):
+    format: int
+
+
+def decode_ledger(data: bytes, place: str) -> Ledger:
+    try:
+        if msgspec.json.decode(data, type=_Stamp).format > FORMAT:
+            raise too_new(place)
+        return msgspec.json.decode(data, type=Ledger)
+    except msgspec.DecodeError as error:
+        hint = "Move it aside to start afresh."
+        raise StoreError(f"The history in {place} is damaged: {error}", hint) from None
+
+
+def too_new(place: str) -> StoreError:
+    message = f"The history in {place} was written by a newer kongtui, and was left untouched."
+    return StoreError(message, "Upgrade kongtui, or give another --state-dir.")
+
+
+def locked_by(holder: str) -> Refused:
+    return Refused(f"{holder} is writing to this fleet.", "Wait for that rollout, or pause it.")

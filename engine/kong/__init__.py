@@ -1,0 +1,1 @@
+"""The Admin API, and the writers for both database modes."""

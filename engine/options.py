@@ -1,0 +1,75 @@
+"""What an operator can set. The command line fills these in; the engine only reads them."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+
+@dataclass(frozen=True)
+class AdminOptions:
+    """Credentials and TLS for the Admin API. Certificates and keys are PEM text."""
+
+    token: str | None = field(default=None, repr=False)
+    headers: tuple[tuple[str, str], ...] = field(default=(), repr=False)
+    ca_cert: str | None = None
+    client_cert: str | None = None
+    client_key: str | None = field(default=None, repr=False)
+    server_name: str | None = None
+    skip_verify: bool = False
+
+
+@dataclass(frozen=True)
+class ClusterOptions:
+    kubeconfig: str | None = None
+    context: str | None = None
+    namespace: str | None = None
+    all_namespaces: bool = False
+    selector: str | None = None
+    service: str | None = None
+    port_names: tuple[str, ...] = ("admin-tls", "kong-admin-tls")
+    tls_secret: str | None = None
+
+
+@dataclass(frozen=True)
+class Probe:
+    """A request that every updated gateway must answer with `status`."""
+
+    path: str
+    status: int
+    host: str | None = None
+    headers: tuple[tuple[str, str], ...] = field(default=(), repr=False)
+
+    def __str__(self) -> str:
+        return f"{self.host or ''}{self.path.partition('?')[0]}={self.status}"
+
+
+@dataclass(frozen=True)
+class RolloutOptions:
+    canary: bool = True
+    wave: int | None = None
+    """Gateways per wave. None picks a share of the fleet."""
+    bake: float = 0.0
+    probes: tuple[Probe, ...] = ()
+    proxy_port: int | None = None
+    allow_deletes: bool = False
+    adopt: bool = False
+    force: bool = False
+
+
+@dataclass(frozen=True)
+class Options:
+    state_dir: Path
+    urls: tuple[str, ...] = field(default=(), repr=False)
+    admin: AdminOptions = AdminOptions()
+    cluster: ClusterOptions = ClusterOptions()
+    rollout: RolloutOptions = RolloutOptions()
+    sources: tuple[str, ...] = ()
+    fleet: str | None = None
+    state: Literal["auto", "local", "cluster"] = "auto"
+    interval: float = 3.0
+    timeout: float = 10.0
+    read_only: bool = False
+    read_only_contexts: frozenset[str] = frozenset()
+    sync: bool = False
+    self_heal: bool = False
+    show_secrets: bool = False

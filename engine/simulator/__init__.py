@@ -1,0 +1,1 @@
+"""A stand-in for Kong on real sockets, for the demo, tests and benchmarks."""

@@ -1,0 +1,1 @@
+"""Observe, decide, roll out: the facade that the console and the commands call."""

@@ -1,0 +1,18 @@
+"""Waiting for a condition instead of for a fixed time."""
+
+import asyncio
+import inspect
+import time
+
+
+async def until(condition, timeout=30):
+    """Return the first truthy value of `condition()`, which may be async."""
+    deadline = time.monotonic() + timeout
+    while True:
+        value = condition()
+        if inspect.isawaitable(value):
+            value = await value
+        if value:
+            return value
+        assert time.monotonic() < deadline, f"still false after {timeout} s"
+        await asyncio.sleep(0.02)
