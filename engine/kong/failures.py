@@ -1,0 +1,72 @@
+"""The ways in which a request to a gateway fails, short of a verdict on a config."""
+
+import ssl
+from typing import Literal
+
+import httpx
+
+from engine.errors import KongtuiError
+
+Cause = Literal[
+    "refused", "timeout", "tls", "unauthorized", "busy", "crashed", "broken", "not-kong"
+]
+
+_HINTS: dict[Cause, str] = {
+    "refused": "Check the address, and that Kong is up and its Admin API listens there.",
+    "timeout": "Check the network path, or raise --timeout.",
+    "tls": "Check the URL's scheme and the --kong-admin-ca-cert and --kong-admin-tls-* options.",
+    "unauthorized": "Check --kong-admin-token, --kong-admin-header and the client certificate.",
+    "busy": "Try again in a moment.",
+    "crashed": "Read the gateway's error log.",
+    "broken": "Read the gateway's error log, and check any proxy in front of it.",
+    "not-kong": "Give the URL of the Admin API (often port 8001, or 8444 with https).",
+}
+
+
+class GatewayError(KongtuiError):
+    def __init__(self, cause: Cause, message: str, retry_after: float | None = None) -> None:
+        super().__init__(message, _HINTS[cause])
+        self.cause = cause
+        self.retry_after = retry_after
+
+    @property
+    def passing(self) -> bool:
+        """Whether the same request may well succeed in a moment."""
+        return self.cause in ("timeout", "busy", "crashed", "broken")
+
+
+def from_transport(error: httpx.HTTPError | OSError) -> GatewayError:
+    root: BaseException = error
+    while not isinstance(root, ssl.SSLError) and (inner := root.__cause__ or root.__context__):
+        root = inner
+    if isinstance(root, ssl.SSLCertVerificationError):
+        return GatewayError("tls", f"its certificate is not trusted: {root.verify_message}")
+    if isinstance(root, ssl.SSLError) and (reason := getattr(root, "reason", None)):
+        words = reason.lower().replace("_", " ")
+        wants_ours = "ALERT_CERTIFICATE" in reason or "ALERT_UNKNOWN_CA" in reason
+        return GatewayError("unauthorized" if wants_ours else "tls", f"TLS failed: {words}")
+    if isinstance(root, ConnectionRefusedError):
+        return GatewayError("refused", "connection refused")
+    if isinstance(error, httpx.TimeoutException):
+        return GatewayError("timeout", "no answer in time")
+    if isinstance(error, httpx.ConnectError):
+        return GatewayError("refused", str(error) or "cannot connect")
+    return GatewayError("broken", str(error) or "the connection broke")
+
+
+def from_status(status: int, body: bytes, retry_after: str | None = None) -> GatewayError:
+    """The body is only searched, never quoted: it may hold secrets."""
+    if status in (401, 403):
+        return GatewayError("unauthorized", f"it answered {status}: the credentials were refused")
+    if status == 400 and b"SSL certificate" in body:
+        return GatewayError("unauthorized", "it wants a client certificate that it trusts")
+    if status == 400 and b"plain HTTP request" in body:
+        return GatewayError("tls", "this port speaks https, not http")
+    if status in (429, 502, 503, 504):
+        wait = float(retry_after) if retry_after and retry_after.isdecimal() else None
+        return GatewayError("busy", f"it answered {status}: busy, starting or stopping", wait)
+    if status >= 500:
+        return GatewayError("crashed", f"it answered {status}")
+    if 300 <= status < 400:
+        return GatewayError("not-kong", f"it answered with a redirect ({status}), not followed")
+    return GatewayError("not-kong", f"it answered {status}, unlike Kong's Admin API")
