@@ -1,0 +1,96 @@
+"""A write as it is shown before it is confirmed, and other comparisons."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from engine.config.diff import Change
+from engine.config.finding import Finding, errors
+from engine.config.model import Config
+from engine.config.secrets import Masker
+from engine.errors import Refused
+from engine.history.ledger import Revision
+
+GUARD_RULES = ("empty-source", "mass-delete")
+"""Errors that an operator may overrule."""
+
+
+@dataclass(frozen=True)
+class ChangeSet:
+    """Changes that are the same for some gateways."""
+
+    gateways: tuple[str, ...]
+    changes: Sequence[Change]
+
+
+@dataclass(frozen=True)
+class Comparison:
+    title: str
+    sets: tuple[ChangeSet, ...]
+    unknown: tuple[str, ...] = ()
+    """Gateways that could not be compared."""
+
+
+@dataclass(frozen=True)
+class Browsing:
+    """A config to look through. Show its text only through the masker."""
+
+    title: str
+    config: Config
+    masker: Masker
+
+
+@dataclass(frozen=True)
+class Cargo:
+    """A config to send, and its revision. Number 0 means that it gets one when it is sent."""
+
+    revision: Revision
+    config: Config
+
+
+@dataclass(frozen=True)
+class Step:
+    name: str
+    action: Literal["write", "unchanged", "skip"]
+    note: str = ""
+    cargo: Cargo | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Plan:
+    kind: Literal["push", "revert"]
+    title: str
+    revision: Revision | None
+    """What the fleet is to run."""
+    config: Config | None
+    steps: tuple[Step, ...] = ()
+    sets: tuple[ChangeSet, ...] = ()
+    findings: tuple[Finding, ...] = ()
+    notes: tuple[str, ...] = ()
+    """What else the operator should know before confirming, a sentence each."""
+    staged: bool = False
+    trial: bool = False
+    needs_resume: bool = False
+    """The fleet is paused, so `apply` must be told to resume it."""
+    keeps_targets: bool | None = None
+    """For a revert where upstream targets differ: whether the current ones stay."""
+    refusal: Refused | None = None
+    """Why it may be looked at but not applied."""
+    leaving: tuple[int, ...] = ()
+    """The revisions that a revert marks as reverted."""
+    pins: Mapping[str, Revision] | None = None
+    basis: tuple[int | None, int] = (None, 0)
+    """The state of history that it was made from. If that has moved, it is not applied."""
+
+    @property
+    def writes(self) -> tuple[str, ...]:
+        return tuple(step.name for step in self.steps if step.action == "write")
+
+    @property
+    def guards(self) -> list[Finding]:
+        """Errors that a typed confirmation lifts."""
+        return [f for f in errors(self.findings) if f.rule in GUARD_RULES]
+
+    @property
+    def blocked(self) -> bool:
+        return len(errors(self.findings)) > len(self.guards)

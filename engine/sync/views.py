@@ -1,0 +1,137 @@
+"""What the faces draw. Everything here is immutable, and its text is masked already."""
+
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+from engine.config.finding import Finding
+from engine.fleet import Fleet, Pod
+from engine.history.ledger import Event, Pause, Revision
+
+Health = Literal["healthy", "not-ready", "degraded", "unreachable", "unauthorized"]
+Sync = Literal["in-sync", "pending", "fallback", "drifted", "empty", "unknown"]
+Mode = Literal["read-only", "managed", "standby", "watching", "keeping", "following"]
+Result = Literal["applied", "unchanged", "rejected", "rolled-back", "skipped", "failed"]
+Remedy = Literal["push", "revert", "resume", "conflicts", "detail", "diff", "rollout", "secret"]
+
+
+class Sample(NamedTuple):
+    time: float
+    rate: float
+    """Requests per second since the sample before."""
+    connections: int
+    memory: float
+    """MiB in the workers' Lua heaps."""
+
+
+@dataclass(frozen=True, slots=True)
+class GatewayView:
+    name: str
+    version: str | None
+    edition: str | None
+    dbmode: str | None
+    role: str | None
+    router_flavor: str | None
+    profile: str | None
+    """Equal for gateways of one build."""
+    config_hash: str | None
+    hash_computed: bool
+    """A database gateway has no hash of its own, so this one is kongtui's digest."""
+    content: str | None
+    """Equal for gateways that run the same config, whatever their hashes. None if not known."""
+    revision: int | None
+    health: Health
+    sync: Sync
+    pause: Pause | None
+    problem: str
+    """Why it is not healthy and in sync; empty if it is."""
+    hint: str
+    since: float
+    """When its health last changed."""
+    seen: float | None
+    """When it last answered. None until it does."""
+    stale: bool
+    """The reading is older than it should be."""
+    waiting: bool
+    """Its first poll has not ended, so `health` says nothing yet."""
+    loading: bool
+    """It is being written to."""
+    writable: bool
+    errors: int
+    warnings: int
+    samples: tuple[Sample, ...]
+    pod: Pod | None
+    sync_status: str | None
+    """What its control plane says of a data plane."""
+    pushes: int
+    fallbacks: int
+    """Writes by this process, and those among them that were not the wanted revision."""
+
+    @property
+    def well(self) -> bool:
+        return self.health == "healthy" and self.sync == "in-sync"
+
+
+@dataclass(frozen=True, slots=True)
+class Alert:
+    """A line of the banner: what is wrong, and which action helps."""
+
+    level: Literal["error", "warning", "info"]
+    text: str
+    remedy: Remedy | None = None
+    place: str = ""
+    gateway: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Delivery:
+    """How one gateway fares in a rollout."""
+
+    name: str
+    state: Literal["waiting", "sending", "probing"] | Result
+    message: str = ""
+    stage: int | None = None
+    """An index into the rollout's stages."""
+    done: int = 0
+    total: int = 0
+    """Entity writes, for a database gateway."""
+
+
+@dataclass(frozen=True, slots=True)
+class RolloutView:
+    kind: Literal["push", "revert"]
+    revision: int | None
+    stages: tuple[str, ...]
+    """Titles of the stages begun so far."""
+    phase: Literal["sending", "verifying", "baking", "held", "rolling-back", "done"]
+    bake_until: float | None
+    deliveries: tuple[Delivery, ...]
+    ok: bool = False
+    summary: str = ""
+    findings: tuple[Finding, ...] = ()
+    """These three are set once it is done."""
+
+
+@dataclass(frozen=True, slots=True)
+class Snapshot:
+    time: float
+    fleet: Fleet
+    mode: Mode
+    source: str | None
+    store: str
+    wanted: Revision | None
+    last_valid: Revision | None
+    pause: Pause | None
+    gateways: tuple[GatewayView, ...]
+    """Worst first."""
+    alerts: tuple[Alert, ...]
+    """Worst first. Empty when all is well."""
+    findings: tuple[Finding, ...]
+    checked: str | None
+    """What the findings are about, such as `kong.yaml` or `r12`. None before the first check."""
+    revisions: tuple[Revision, ...]
+    events: tuple[Event, ...]
+    """Both newest first."""
+    rollout: RolloutView | None
+    """The one under way in this process, or its last."""
+    write_refusal: str | None
+    """Why push and revert are not available, if they are not."""
