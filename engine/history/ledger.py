@@ -30,7 +30,9 @@ class Revision(msgspec.Struct, frozen=True, kw_only=True):
     landed: int = 0
     """Its place in the order in which revisions became the fleet's config; 0 if it never did."""
     database: str | None = None
-    """The database gateway that it was read from, and the only one that it may be sent to."""
+    """The database that it was read from, and the only one that it may be sent to."""
+    series: int | None = None
+    """The first of a run of observed revisions that differ only in upstream targets."""
 
 
 class Pause(msgspec.Struct, frozen=True):
@@ -68,12 +70,14 @@ class Ledger(msgspec.Struct, kw_only=True):
     pause: Pause | None = None
     gateway_pauses: dict[str, Pause] = {}
     hashes: dict[str, str] = {}
-    """A gateway's config hash -> the digest of the body that it stands for. Oldest first."""
+    """A gateway's build and config hash -> the digest of the body it stands for. Oldest first."""
     refusals: dict[str, dict[str, str]] = {}
     """Digest -> the gateway or profile that refused it -> what Kong said."""
     intent: Intent | None = None
-    half_written: dict[str, str] = {}
-    """A database gateway whose sync did not end -> the digest of what it held before."""
+    pins: dict[str, int] = {}
+    """A database -> its own revision, which it keeps until a pushed one is valid."""
+    half_written: list[str] = []
+    """Databases whose sync has begun and not ended."""
 
     def get(self, number: int | None) -> Revision | None:
         return next((r for r in reversed(self.revisions) if r.number == number), None)
@@ -109,24 +113,31 @@ class Ledger(msgspec.Struct, kw_only=True):
     def gateway_pause(self, name: str, now: float) -> Pause | None:
         return _current(self.gateway_pauses.get(name), now)
 
+    def remember(self, mark: str, digest: str) -> None:
+        self.hashes.pop(mark, None)
+        self.hashes[mark] = digest
+
     def trim(self, running: set[str]) -> None:
-        """Bound the ledger. `running` holds the hashes that gateways report now."""
-        needed = {self.hashes.get(h) for h in running} | set(self.half_written.values())
-        keep = {self.wanted, self.last_valid, self.intent.revision if self.intent else None}
-        keep |= {found[0].number for digest in needed if (found := self.with_digest(digest))}
+        """Bound the ledger. `running` holds the keys of `hashes` that gateways report now."""
+        keep = {self.wanted, self.last_valid, *self.pins.values()}
+        keep.add(self.intent.revision if self.intent else None)
+        for digest in {self.hashes.get(mark) for mark in running}:
+            keep.update(r.number for r in self.with_digest(digest)[:2])
+        # Of a series, the newest stays, and the newest that was the fleet's config.
+        folded = {(r.series or r.number, r.landed > 0): r for r in self.revisions}.values()
         # Each outcome has its own allowance, so churn in one cannot push out the others.
-        for outcome in {r.outcome for r in self.revisions}:
-            numbers = [r.number for r in self.revisions if r.outcome == outcome]
+        for outcome in {r.outcome for r in folded}:
+            numbers = sorted(r.number for r in folded if r.outcome == outcome)
             keep.update(numbers[-KEPT_REVISIONS:])
         self.revisions = [r for r in self.revisions if r.number in keep]
         digests = self.digests()
         recent = set(list(self.hashes)[-KEPT_HASHES:]) | running
-        self.hashes = {h: d for h, d in self.hashes.items() if d in digests and h in recent}
+        self.hashes = {m: d for m, d in self.hashes.items() if d in digests and m in recent}
         self.refusals = {d: who for d, who in self.refusals.items() if d in digests}
 
     def digests(self) -> set[str]:
         """The bodies that must be kept."""
-        return {r.digest for r in self.revisions if r.digest} | set(self.half_written.values())
+        return {r.digest for r in self.revisions if r.digest}
 
 
 def _current(pause: Pause | None, now: float) -> Pause | None:

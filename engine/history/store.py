@@ -52,6 +52,10 @@ class Store(Protocol):
     async def close(self) -> None: ...
 
 
+class Damaged(StoreError):
+    """What is stored is not what was written."""
+
+
 class _Stamp(msgspec.Struct):
     format: int
 
@@ -63,7 +67,7 @@ def decode_ledger(data: bytes, place: str) -> Ledger:
         return msgspec.json.decode(data, type=Ledger)
     except msgspec.DecodeError as error:
         hint = "Move it aside to start afresh."
-        raise StoreError(f"The history in {place} is damaged: {error}", hint) from None
+        raise Damaged(f"The history in {place} is damaged: {error}", hint) from None
 
 
 def too_new(place: str) -> StoreError:
