@@ -2,8 +2,8 @@
 
 import hashlib
 import re
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -49,12 +49,21 @@ class Profile:
     schemas: Schemas
     assumed: str | None = None
     """The shipped profile whose schemas stand in, if the gateway's own could not be read."""
+    peers: tuple["Profile", ...] = ()
+    """Other profiles of its fleet. They tell of fields that no shipped profile knows."""
 
     @cached_property
     def key(self) -> str:
         """Equal for gateways that can be checked and rendered as one."""
         facts = [vars(self.build), self.schemas.entities, self.schemas.plugins, self.assumed]
+        facts += [peer.key for peer in self.peers]
         return hashlib.sha256(canonical_json(facts).encode()).hexdigest()[:16]
+
+    def among(self, fleet: Iterable["Profile"]) -> "Profile":
+        """The same profile, able to adapt the defaults and renames of the others' fields."""
+        alone = {p.key: p for p in (replace(p, peers=()) if p.peers else p for p in (self, *fleet))}
+        own, *others = alone.values()
+        return replace(own, peers=tuple(sorted(others, key=lambda p: p.key))) if others else own
 
 
 def build_from_root(root: Mapping[str, Any]) -> Build:
@@ -81,22 +90,39 @@ def _nginx_size(text: str | None) -> int | None:
     return size or None
 
 
-def facts_only(schema: RawSchema) -> dict[str, Any]:
-    """A schema without help text, and without what differs between nodes of one build.
+_PROSE = ("description", "examples", "err", "then_err", "else_then_err", "message")
+_UNORDERED = ("one_of", "not_one_of")
+_MEMBERS = ("elements", "keys", "values")
 
-    Those are the order of fields, and secrets that a node makes up when it starts.
+
+def facts_only(schema: RawSchema) -> dict[str, Any]:
+    """A schema without Kong's prose, and without what differs between nodes of one build.
+
+    Those are the order of fields and choices, secrets that a node makes up when it starts, and
+    the implied rules that Kong writes into a schema the first time it validates with it.
     """
-    facts = {k: v for k, v in schema.items() if k not in ("description", "examples", "err")}
+    facts = {name: rule for name, rule in schema.items() if name not in _PROSE}
     if facts.get("encrypted") and isinstance(facts.get("default"), str) and facts["default"]:
         del facts["default"]
         facts["auto"] = True
-    if "deprecation" in facts:
-        facts["deprecation"] = {k: v for k, v in facts["deprecation"].items() if k != "message"}
-    for part in ("fields", "shorthand_fields"):
-        if part in facts:
-            named = {name: rules for item in facts[part] for name, rules in item.items()}
-            facts[part] = [{name: facts_only(named[name])} for name in sorted(named)]
-    for part in ("elements", "keys", "values"):
-        if part in facts:
-            facts[part] = facts_only(facts[part])
+    if facts.get("len_min") == 1 and facts.get("type", "string") == "string":
+        del facts["len_min"]
+    for name, rule in facts.items():
+        if name in ("fields", "shorthand_fields"):
+            named = {field: rules for item in rule for field, rules in item.items()}
+            facts[name] = [{field: facts_only(named[field])} for field in sorted(named)]
+        elif name in _MEMBERS:
+            facts[name] = {k: v for k, v in facts_only(rule).items() if k != "required"}
+        elif name in _UNORDERED:
+            facts[name] = sorted(rule, key=canonical_json)
+        elif name in ("match_all", "match_none"):
+            facts[name] = [facts_only(item) for item in rule]
+        elif name in ("deprecation", "match_any", "if_match", "then_match", "else_match"):
+            facts[name] = facts_only(rule)
+        elif name == "entity_checks":
+            facts[name] = [
+                {kind: facts_only(arg) if isinstance(arg, Mapping) else arg}
+                for check in rule
+                for kind, arg in check.items()
+            ]
     return facts
