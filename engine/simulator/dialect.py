@@ -1,0 +1,190 @@
+"""What one build of Kong accepts: a shipped profile, plus what its schemas leave out."""
+
+import base64
+import copy
+import hashlib
+import json
+import re
+import time
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import cache, partial
+from typing import Any
+
+from engine.compat.shipped import shipped
+from engine.config.kinds import KINDS
+from engine.config.schema import RawSchema
+from engine.simulator import validators
+from engine.simulator.walker import Node, chance
+from engine.simulator.wire import Problems, Row
+
+# Type -> the field that stands for its id in a URL or a reference.
+ENDPOINT_KEYS = {t: kind.name for t, kind in KINDS.items() if kind.name} | {
+    "plugins": "instance_name",
+    "targets": "target",
+    "acls": "group",
+    "keyauth_credentials": "key",
+    "jwt_secrets": "key",
+    "basicauth_credentials": "username",
+    "hmacauth_credentials": "username",
+    "oauth2_credentials": "client_id",
+}
+ENV_VAULT: Row = {"fields": [{"config": {"type": "record", "required": True, "fields": []}}]}
+ENV_VAULT["fields"][0]["config"]["fields"].append({"prefix": {"type": "string"}})
+# Old names of plugin settings that schemas list without saying what they became.
+_RENAMED = {
+    "whitelist": "allow",
+    "blacklist": "deny",
+    "endpoint": "traces_endpoint",
+    "cookie_lifetime": "rolling_timeout",
+    "cookie_idletime": "idling_timeout",
+    "cookie_discard": "stale_ttl",
+    "cookie_samesite": "cookie_same_site",
+    "cookie_httponly": "cookie_http_only",
+    "cookie_persistent": "remember",
+}
+
+
+class Dialect:
+    """Immutable, and shared by all gateways of one build."""
+
+    def __init__(self, profile: str, flavor: str | None, custom: Mapping[str, RawSchema]) -> None:
+        build, schemas = shipped(profile).build, shipped(profile).schemas
+        self.build = replace(
+            build,
+            router_flavor=flavor or build.router_flavor,
+            plugins=(*build.plugins, *((name, 1000) for name in custom)),
+        )
+        self.release = build.release
+        self.plugins = {**schemas.plugins, **custom}
+        self.entities = {t: schemas.entities[t] for t in KINDS if t in schemas.entities}
+        if flavor == "expressions":
+            self.entities["routes"] = self._with_expressions(self.entities["routes"])
+        self._nodes: dict[tuple[str, str | None], Node] = {}
+
+    def _with_expressions(self, routes: RawSchema) -> RawSchema:
+        only = self.release < (3, 7)
+        gone = {*validators.MATCHERS, "regex_priority", "path_handling"} if only else set()
+        fields = [
+            *(field for field in routes["fields"] if not field.keys() & gone),
+            {"expression": {"type": "string", "required": only}},
+            {"priority": {"type": "integer", "required": True, "default": 0}},
+        ]
+        return {"fields": fields, "entity_checks": [] if only else routes["entity_checks"]}
+
+    def node(self, entity_type: str, name: Any = None) -> Node:
+        known = entity_type == "plugins" and isinstance(name, str) and name in self.plugins
+        key = entity_type, name if known else None
+        if key not in self._nodes:
+            own = self.plugins[name] if known else ENV_VAULT if entity_type == "vaults" else {}
+            self._nodes[key] = Node(self._whole_schema(entity_type, own))
+        return self._nodes[key]
+
+    def _whole_schema(self, entity_type: str, own: RawSchema) -> Row:
+        base = self.entities[entity_type]
+        items = copy.deepcopy([*base["fields"], *own.get("fields", ())])
+        fields = {name: rules for item in items for name, rules in item.items()}
+        checks = [*(base.get("entity_checks") or ()), *(own.get("entity_checks") or ())]
+        shorthands = []
+        modern = self.release >= (3, 0)
+        validating = {
+            "tags": partial(validators.tag, spaces=modern),
+            "paths": partial(validators.route_path, tilde=modern),
+            "host": validators.host,
+            "target": validators.target,
+            "cert": validators.certificate,
+        }
+        match entity_type:
+            case "services":
+                shorthands = [{"url": {"type": "string", "func": validators.url_fields}}]
+                validating["name"] = validators.name
+            case "routes":
+                validating["name"] = validators.name
+            case "upstreams":
+                validating["name"] = validators.host
+            case "certificates":
+                validating["key"] = validators.private_key
+                fields["snis"] = {"type": "array", "elements": {"type": "string"}}
+            case "keyauth_credentials":
+                fields["ttl"] = {"type": "number", "between": [0, 2**53]}
+            case "vaults":
+                fields["name"]["one_of"] = ["env"]
+            case "plugins":
+                fields["config"]["required"] = bool(own)
+                validating["instance_name"] = validators.name
+                for item in fields["config"].get("shorthand_fields", ()):
+                    for old in item.keys() & _RENAMED.keys():
+                        item[old]["func"] = lambda value, new=_RENAMED[old]: {new: value}
+        for name in validating.keys() & fields.keys():
+            fields[name].get("elements", fields[name])["custom_validator"] = validating[name]
+        return {"fields": [fields], "entity_checks": checks, "shorthand_fields": shorthands}
+
+    def judge(self, entity_type: str, given: Row) -> tuple[Row, Problems]:
+        """The row that Kong would store, and why it would not."""
+        name = given.get("name")
+        if entity_type == "plugins" and isinstance(name, str) and name not in self.plugins:
+            advice = "add it to the 'plugins' configuration property"
+            return given, {"name": f"plugin '{name}' not enabled; {advice}"}
+        if entity_type == "routes" and given.get("protocols") in _GRPC:
+            given = {"strip_path": False} | given
+        row, problems = self.node(entity_type, name).walk(given)
+        if not problems and (problem := self._finish(entity_type, row)):
+            problems = {"@entity": [problem]}
+        return row, problems
+
+    def _finish(self, entity_type: str, row: Row) -> str | None:
+        match entity_type:
+            case "routes":
+                return validators.route(row, self.build.router_flavor)
+            case "certificates":
+                return validators.key_pair(row)
+            case "ca_certificates":
+                row["cert_digest"] = validators.digest(row["cert"])
+                return validators.authority(row)
+            case "targets" if not re.search(r":\d+$", row["target"]):
+                row["target"] += ":8000"
+        return None
+
+    def shown(self, entity_type: str, row: Row) -> Row:
+        if entity_type == "plugins":
+            return self.node(entity_type, row["name"]).shown(row)
+        if row.get("ttl"):
+            return row | {"ttl": max(0, int(row["ttl"] - time.time()))}
+        return row
+
+
+_GRPC = (["grpc"], ["grpcs"], ["grpc", "grpcs"], ["grpcs", "grpc"])
+
+
+def dialect_of(profile: str, flavor: str | None, custom: Mapping[str, RawSchema]) -> Dialect:
+    return _dialect(profile, flavor, json.dumps(dict(custom), sort_keys=True))
+
+
+@cache
+def _dialect(profile: str, flavor: str | None, custom: str) -> Dialect:
+    return Dialect(profile, flavor, json.loads(custom))
+
+
+def with_tildes(route: Row) -> Row:
+    """A route written for Kong 2.8, as 3.x reads it."""
+    paths = route.get("paths")
+    if not isinstance(paths, list):
+        return route
+    marked = [
+        f"~{p}" if isinstance(p, str) and validators.looks_like_regex(p) else p for p in paths
+    ]
+    return route | {"paths": marked}
+
+
+def password_hash(password: str, consumer_id: str) -> str:
+    return hashlib.sha1((password + consumer_id).encode()).hexdigest()
+
+
+def hash_secrets(entity_type: str, row: Row) -> None:
+    if entity_type == "basicauth_credentials":
+        row["password"] = password_hash(row["password"], row["consumer"]["id"])
+    elif entity_type == "oauth2_credentials" and row["hash_secret"] and row["client_secret"]:
+        salt = chance.randbytes(16)
+        key = hashlib.pbkdf2_hmac("sha512", row["client_secret"].encode(), salt, 10000, 32)
+        parts = [base64.b64encode(part).decode().rstrip("=") for part in (salt, key)]
+        row["client_secret"] = "$".join(["$pbkdf2-sha512$i=10000,l=32", *parts])

@@ -1,0 +1,317 @@
+"""Fills and judges a value by a Kong schema, in Kong's words.
+
+It shares no code with kongtui's own checks, so that it can catch their mistakes.
+"""
+
+import random
+import re
+import string
+import time
+import uuid
+from collections.abc import Callable, Iterator
+from functools import cache, cached_property
+from typing import Any
+
+from engine.config.schema import RawSchema
+from engine.simulator.wire import Problems, Row
+
+chance = random.Random()
+"""The source of every generated id and secret. Seed it to repeat a run."""
+
+UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}\Z", re.IGNORECASE)
+MISSING = "required field missing"
+_TYPES: dict[str, tuple[tuple[type, ...], str]] = {
+    "string": ((str,), "a string"),
+    "integer": ((int,), "an integer"),
+    "number": ((int, float), "a number"),
+    "boolean": ((bool,), "a boolean"),
+    "array": ((list,), "an array"),
+    "set": ((list,), "a set"),
+    "map": ((dict,), "a map"),
+    "record": ((dict,), "a record"),
+}
+_LUA_CLASSES = {"a": "A-Za-z", "d": "0-9", "l": "a-z", "u": "A-Z", "w": "A-Za-z0-9", "s": r"\s"}
+_LUA_CLASSES |= {"x": "0-9A-Fa-f", "p": re.escape(string.punctuation)}
+
+
+def new_id() -> str:
+    return str(uuid.UUID(int=chance.getrandbits(128), version=4))
+
+
+def new_secret() -> str:
+    return "".join(chance.choices(string.ascii_letters + string.digits, k=32))
+
+
+@cache
+def _lua_pattern(pattern: str) -> re.Pattern[str]:
+    out, in_set = "", False
+    for token in re.findall(r"%.|.", pattern):
+        if len(token) == 2:
+            members = _LUA_CLASSES.get(token[1], re.escape(token[1]))
+            out += members if in_set else f"[{members}]"
+        elif token in "\\{}|&":
+            out += "\\" + token
+        else:
+            in_set = token == "[" or (in_set and token != "]")
+            out += "*?" if token == "-" and not in_set else token
+    return re.compile(out, re.DOTALL)
+
+
+def _matches(value: str, pattern: str) -> bool:
+    return bool(_lua_pattern(pattern).search(value))
+
+
+def _first_error(value: str, rules: list[Row], wanted: bool) -> str | None:
+    broken = next((r for r in rules if _matches(value, r["pattern"]) != wanted), None)
+    return broken.get("err", f"invalid value: {value}") if broken else None
+
+
+def _exclusive(value: list[str], subsets: list[list[str]]) -> str | None:
+    used = [f"({quoted(subset)})" for subset in subsets if set(subset) & set(value)]
+    return f"these sets are mutually exclusive: {', '.join(used)}" if len(used) > 1 else None
+
+
+def _words(values: list[Any]) -> str:
+    return ", ".join(map(str, values))
+
+
+def quoted(names: Any) -> str:
+    return ", ".join(f"'{name}'" for name in names)
+
+
+# Rule -> (value, the rule's argument) -> a message, or something false.
+_RULES: dict[str, Callable[[Any, Any], Any]] = {
+    "eq": lambda v, a: v != a and f"value must be {'null' if a is None else a}",
+    "gt": lambda v, a: v <= a and f"value must be greater than {a}",
+    "between": lambda v, a: not a[0] <= v <= a[1] and f"value should be between {a[0]} and {a[1]}",
+    "len_eq": lambda v, a: len(v) != a and f"length must be {a}",
+    "len_min": lambda v, a: len(v) < a and f"length must be at least {a}",
+    "len_max": lambda v, a: len(v) > a and f"length must be at most {a}",
+    "one_of": lambda v, a: v not in a and f"expected one of: {_words(a)}",
+    "not_one_of": lambda v, a: v in a and f"must not be one of: {_words(a)}",
+    "contains": lambda v, a: a not in v and f"expected to contain: {a}",
+    "starts_with": lambda v, a: not v.startswith(a) and f"should start with: {a}",
+    "match": lambda v, a: not _matches(v, a) and f"invalid value: {v}",
+    "match_all": lambda v, a: _first_error(v, a, True),
+    "match_none": lambda v, a: _first_error(v, a, False),
+    "match_any": lambda v, a: (
+        not any(_matches(v, p) for p in a["patterns"]) and a.get("err", f"invalid value: {v}")
+    ),
+    "uuid": lambda v, a: a and not UUID.match(v) and "expected a valid UUID",
+    "mutually_exclusive_subsets": _exclusive,
+    "custom_validator": lambda v, a: a(v),
+}
+# Check -> (how many of its fields are set, how many it has) -> whether it fails; and its message.
+_COUNTS: dict[str, tuple[Callable[[int, int], bool], str]] = {
+    "at_least_one_of": (lambda n, _: n < 1, "at least one of these fields must be non-empty"),
+    "only_one_of": (lambda n, _: n != 1, "exactly one of these fields must be non-empty"),
+    "mutually_required": (lambda n, of: 0 < n < of, "all or none of these fields must be set"),
+    "mutually_exclusive": (lambda n, _: n > 1, "only one or none of these fields must be set"),
+}
+
+
+class Node:
+    """One field of a schema. `walk` gives the value as Kong stores it, and what is wrong."""
+
+    def __init__(self, rules: RawSchema) -> None:
+        self.rules = rules
+        self.type = rules.get("type", "record")
+        self.fields = _named(rules.get("fields"))
+        self.shorthands = _named(rules.get("shorthand_fields"))
+        self._parts = {k: Node(rules[k]) for k in ("elements", "keys", "values") if k in rules}
+        implied = {"len_min": 1, **rules} if self.type == "string" else rules
+        self._rules = [(rule, implied[name]) for name, rule in _RULES.items() if name in implied]
+        self._auto = [(name, f) for name, f in self.fields.items() if f.rules.get("auto")]
+        old = self.shorthands.items()
+        self._moved = {name: path for name, f in old if (path := _moved_to(f.rules))}
+
+    @cached_property
+    def _defaults(self) -> Row:
+        return {k: f.rules.get("default") for k, f in self.fields.items()}
+
+    @cached_property
+    def _needed(self) -> list[str]:
+        """Fields whose absence is an error, or stands for a record of defaults."""
+        return [
+            name
+            for name, f in self.fields.items()
+            if f.rules.get("required") and (f.type == "record" or self._defaults[name] is None)
+        ]
+
+    def walk(self, value: Any) -> tuple[Any, Any]:
+        if value is None:
+            return None, self.rules.get("required") and MISSING
+        if self.type == "foreign":
+            if "eq" in self.rules:
+                return value, "value must be null"
+            known = isinstance(value, dict) and isinstance(value.get("id"), str)
+            if known and UUID.match(value["id"]):
+                return {"id": value["id"]}, None
+            return value, {"id": "expected a valid UUID" if known else "missing primary key"}
+        if self.type not in _TYPES:
+            return value, None
+        types, words = _TYPES[self.type]
+        if type(value) is float and value.is_integer():
+            value = int(value)
+        if type(value) not in types:
+            # Lua has one empty table, for lists and maps alike.
+            if value not in ([], {}) or types[0] not in (list, dict):
+                return value, f"expected {words}"
+            value = types[0]()
+        if self.type == "record":
+            return self._record(value)
+        if self._parts:
+            value, problems = self._members(value)
+            if problems:
+                return value, problems
+        if not (self.rules.get("referenceable") and is_vault_reference(value)):
+            for rule, argument in self._rules:
+                if problem := rule(value, argument):
+                    return value, problem
+        return value, None
+
+    def _members(self, value: Any) -> tuple[Any, Any]:
+        if isinstance(value, list):
+            walked = list(map(self._parts["elements"].walk, value))
+            return [v for v, _ in walked], {i: p for i, (_, p) in enumerate(walked) if p}
+        filled = {}
+        for key, inner in value.items():
+            filled[key], problem = self._parts["values"].walk(inner)
+            if problem := self._parts["keys"].walk(key)[1] or problem:
+                return value, problem
+        return filled, None
+
+    def _record(self, given: Row) -> tuple[Row, Problems]:
+        problems: Problems = {}
+        if self.shorthands:
+            given = self._expand(given, problems)
+        row = self._defaults.copy()
+        for name, value in given.items():
+            if field := self.fields.get(name):
+                row[name], problem = field.walk(value)
+                if problem:
+                    problems[name] = problem
+            else:
+                problems[str(name)] = "unknown field"
+        for name, field in self._auto:
+            if field.rules.get("timestamp"):
+                now = round(time.time(), 3) if field.type == "number" else int(time.time())
+                row[name] = now if name == "updated_at" else row[name] or now
+            elif name not in given:
+                row[name] = new_id() if field.rules.get("uuid") else new_secret()
+        for name in self._needed:
+            if name not in given:
+                field = self.fields[name]
+                row[name], problem = field.walk(row[name] or ({} if field.fields else None))
+                if problem:
+                    problems[name] = problem
+        for check in self.rules.get("entity_checks") or ():
+            for message in self._check(check, row, problems):
+                problems.setdefault("@entity", []).append(message)
+        return row, problems
+
+    def _expand(self, given: Row, problems: Problems) -> Row:
+        """Moves what is given under a shorthand to the fields that it stands for."""
+        row = {k: v for k, v in given.items() if k not in self.shorthands}
+        for name in given.keys() & self.shorthands.keys():
+            field = self.shorthands[name]
+            value, problem = field.walk(given[name])
+            path = self._moved.get(name)
+            new = dig(given, path) if path and "translate_backwards" not in field.rules else None
+            if problem:
+                problems[name] = problem
+            elif new and value is not None and new != value:
+                problems[name] = (
+                    "both deprecated and new field are used but their values mismatch: "
+                    f"{name} = {value} vs {'.'.join(path or ())} = {new}"
+                )
+            elif path and new is None:
+                row = merged(row, nested(path, value))
+            elif "func" in field.rules and value is not None:
+                row |= field.rules["func"](value)
+        return row
+
+    def without_shorthands(self, changes: Row) -> Row:
+        """A PATCH in the stored spelling, so that it can be laid over the stored row."""
+        problems: Problems = {}
+        row = self._expand(changes, problems)
+        for name, value in row.items():
+            if isinstance(value, dict) and name in self.fields:
+                row[name] = self.fields[name].without_shorthands(value)
+        return changes if problems else row
+
+    def shown(self, row: Row) -> Row:
+        """A stored record as the Admin API gives it, with the old spellings next to the new."""
+        inner = {k: self.fields[k].shown(row[k]) for k in self._showing_more if row.get(k)}
+        return row | inner | {name: dig(row, path) for name, path in self._moved.items()}
+
+    @cached_property
+    def _showing_more(self) -> list[str]:
+        return [name for name, f in self.fields.items() if f._moved or f._showing_more]
+
+    def _check(self, check: Row, row: Row, problems: Problems) -> Iterator[str]:
+        ((kind, rule),) = check.items()
+        if kind in _COUNTS and not problems.keys() & rule:
+            fails, message = _COUNTS[kind]
+            if fails(sum(_filled(dig(row, name.split("."))) for name in rule), len(rule)):
+                yield f"{message}: {quoted(rule)}"
+        elif kind == "distinct":
+            values = [value for name in rule if (value := dig(row, name.split(".")))]
+            if any(values.count(value) > 1 for value in values):
+                yield f"values of these fields must be distinct: {quoted(rule)}"
+        elif kind.startswith("conditional") and rule["if_field"] not in problems:
+            if self._judge(row, rule["if_field"], rule["if_match"]):
+                return
+            if names := rule.get("then_at_least_one_of"):
+                if not any(_filled(dig(row, name.split("."))) for name in names):
+                    message = rule.get("then_err", _COUNTS["at_least_one_of"][1] + ": %s")
+                    yield message.replace("%s", quoted(names))
+            elif problem := self._judge(row, rule["then_field"], rule["then_match"]):
+                problems |= merged(problems, nested(rule["then_field"].split("."), problem))
+                usual = f"failed conditional validation given value of field '{rule['if_field']}'"
+                yield rule.get("then_err", usual)
+
+    def _judge(self, row: Row, name: str, match: Row) -> Any:
+        """What is wrong with a field, by one half of a conditional check."""
+        value = dig(row, name.split("."))
+        if value is None:
+            return (match.get("required") or match.get("eq") is not None) and MISSING
+        pairs = [(v, match["elements"]) for v in value] if "elements" in match else [(value, match)]
+        try:
+            found = (_RULES[k](v, m[k]) for v, m in pairs for k in m if k in _RULES)
+            return next(filter(None, found), None)
+        except TypeError:
+            return "expected another type"
+
+
+def _named(fields: list[Row] | None) -> dict[str, Node]:
+    return {name: Node(rules) for item in fields or () for name, rules in item.items()}
+
+
+def _moved_to(rules: RawSchema) -> list[str] | None:
+    replaced = rules.get("deprecation", {}).get("replaced_with")
+    return list(replaced[0]["path"] if replaced else rules.get("translate_backwards", ())) or None
+
+
+def _filled(value: Any) -> bool:
+    return value not in (None, "", [], {})
+
+
+def is_vault_reference(value: Any) -> bool:
+    return isinstance(value, str) and value.startswith("{vault://") and value.endswith("}")
+
+
+def dig(value: Any, path: list[str]) -> Any:
+    for name in path:
+        value = value.get(name) if isinstance(value, dict) else None
+    return value
+
+
+def nested(path: Any, value: Any) -> Any:
+    return {path[0]: nested(path[1:], value)} if path else value
+
+
+def merged(old: Any, new: Any) -> Any:
+    if isinstance(old, dict) and isinstance(new, dict):
+        return old | {key: merged(old.get(key), value) for key, value in new.items()}
+    return new
