@@ -66,8 +66,21 @@ KINDS: Mapping[str, Kind] = {
         (("name", "service", "route", "consumer", "consumer_group"), ("instance_name",)),
         {**_SCOPE, "consumer": "consumers"},
     ),
-    "filter_chains": Kind("filter_chain", "name", ("service", "route"), _NAME, _SCOPE),
+    "filter_chains": Kind(
+        "filter_chain", "name", ("service", "route"), (*_NAME, ("service",), ("route",)), _SCOPE
+    ),
 }
+
+CHILDREN: Mapping[str, Mapping[str, str]] = {
+    parent: {
+        child: name
+        for child, kind in KINDS.items()
+        for name, target in kind.references.items()
+        if target == parent
+    }
+    for parent in KINDS
+}
+"""Type -> the types that can be written inside it, each with the field that points back."""
 
 
 def kind_of(entity_type: str) -> Kind:

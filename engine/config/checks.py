@@ -1,0 +1,142 @@
+"""What is wrong with a source whatever the gateway: references, duplicates and likely slips."""
+
+import re
+from bisect import bisect_left
+from collections.abc import Collection, Hashable, Iterable, Iterator
+from functools import cache
+from typing import Any
+
+from engine.config.finding import Finding
+from engine.config.flatten import Remark
+from engine.config.header import did_you_mean
+from engine.config.kinds import KINDS, kind_of
+from engine.config.link import Linker
+from engine.config.mask import is_secret_header, is_secret_name
+from engine.config.model import Config, canonical_json
+from engine.config.rows import Row
+
+_SUGGESTIONS = 50
+_NEIGHBOURS = 100
+_SHA1 = re.compile(r"[0-9a-f]{40}")
+_PLACEHOLDER = re.compile(r"\$\{[A-Za-z_][^{}]{0,100}\}|\{\{\s*[\w.-]{1,100}\s*\}\}")
+_ADDRESS_NAME = re.compile(r"(hosts?|host_header|ur[il]s?|endpoint|target|snis)$")
+_ADDRESS_FIELDS = {("services", "path"), ("upstreams", "name"), ("snis", "name")}
+
+
+def finding_of(remark: Remark, config: Config) -> Finding:
+    entity = remark.row.entity()
+    return config.finding(
+        remark.severity, remark.rule, entity, remark.path, remark.message, remark.hint
+    )
+
+
+def references(linker: Linker, elsewhere: Collection[str]) -> Iterator[Remark]:
+    names = cache(lambda target: sorted(linker.names[target]))
+    suggested: dict[tuple[str, str], str] = {}
+    for miss in linker.misses:
+        row, given = miss.row, miss.given
+        target = KINDS[row.type].references[miss.field]
+        singular = KINDS[target].singular
+        if row.parent and row.parent.type == target:
+            message = f"It is written inside one {singular}, but names another, `{given}`."
+            hint = f"Take `{miss.field}` out, or move the entity."
+            yield Remark("error", "ambiguous", row, miss.field, message, hint)
+        elif target not in elsewhere:
+            # Comparing with every name would take seconds in a large config.
+            if (target, given) not in suggested and len(suggested) < _SUGGESTIONS:
+                at = bisect_left(names(target), given)
+                near = names(target)[max(at - _NEIGHBOURS, 0) : at + _NEIGHBOURS]
+                suggested[target, given] = did_you_mean(given, near)
+            hint = suggested.get((target, given)) or (
+                f"Add it, or list `{target}` in `_info.default_lookup_tags` if others own it."
+            )
+            message = f"There is no {singular} `{given}` in this config."
+            yield Remark("error", "reference", row, miss.field, message, hint.strip())
+    for row in linker.tables["services"]:
+        ids = row.fields.get("ca_certificates")
+        if isinstance(ids, list) and "ca_certificates" not in elsewhere:
+            for missing in (i for i in ids if str(i).lower() not in linker.ids("ca_certificates")):
+                message = f"There is no ca_certificate with the id `{missing}` in this config."
+                hint = "Unless the gateway has it already, add it with that `id`."
+                yield Remark("warning", "reference", row, "ca_certificates", message, hint)
+
+
+def duplicates(linker: Linker, config: Config) -> Iterator[Remark]:
+    for entity_type, rows in linker.tables.items():
+        reported: set[Row] = set()
+        groups = [(g, _values(rows, g)) for g in kind_of(entity_type).unique]
+        if any("id" in row.fields for row in rows) or len(config.of(entity_type)) < len(rows):
+            groups.append((("id",), ((row, row.entity().id.lower()) for row in rows)))
+        for group, values in groups:
+            seen: dict[Hashable, Row] = {}
+            for row, value in values:
+                first = seen.setdefault(value, row)
+                if first is not row and row not in reported:
+                    reported.add(row)
+                    yield _duplicate(row, first, group, config)
+
+
+def _values(rows: Iterable[Row], group: tuple[str, ...]) -> Iterator[tuple[Row, Hashable]]:
+    for row in rows:
+        values = tuple(map(row.fields.get, group))
+        if any(values):
+            simple = not any(isinstance(value, dict | list) for value in values)
+            yield row, values if simple else canonical_json(values)
+
+
+def _duplicate(row: Row, first: Row, group: tuple[str, ...], config: Config) -> Remark:
+    """Names the fields and not their values, which may be a credential's key."""
+    references = kind_of(row.type).references
+    field = next((name for name in group if name not in references), group[0])
+    what = "`name` and scope" if "consumer_group" in group else f"`{field}`"
+    place = f"{first.origin.file}:{first.origin.line_of(field)}" if first.origin else ""
+    own, other = config.label(row.entity()), config.label(first.entity())
+    if kind_of(row.type).name == field or own == other:
+        message = f"{other} is defined twice, first at {place}."
+    else:
+        message = f"{own} has the same {what} as {other}, at {place}."
+    return Remark("error", "duplicate", row, field, message, "Remove or change one of the two.")
+
+
+def passwords(rows: Iterable[Row]) -> Iterator[Remark]:
+    """Kong accepts both of these mistakes, and then refuses every login."""
+    for row in rows:
+        if not isinstance(password := row.fields.get("password"), str):
+            continue
+        if row.hashed and not _SHA1.fullmatch(password):
+            message = "The file says that passwords are hashed, but this one is not a hash."
+            hint = "Move the credential to a file without `_transform: false`."
+        elif not row.hashed and _SHA1.fullmatch(password):
+            message = "The password looks like a hash from a dump, and would be hashed again."
+            hint = "If it is one, add `_transform: false` to the file and keep the consumer's id."
+        else:
+            continue
+        yield Remark("warning", "password-hash", row, "password", message, hint)
+
+
+def placeholders(rows: Iterable[Row]) -> Iterator[Remark]:
+    for row in rows:
+        is_credential = row.type != "plugins" and "consumer" in kind_of(row.type).references
+        for path, name, text in _texts(row.fields, "", ""):
+            if _PLACEHOLDER.search(text) and (
+                (is_credential and name not in ("consumer", "tags"))
+                or (row.type, path) in _ADDRESS_FIELDS
+                or _ADDRESS_NAME.search(name)
+                or "://" in text
+                or is_secret_name(name)
+                or is_secret_header(text.partition(":")[0])
+            ):
+                message = f"`{path}` holds a placeholder, which Kong would take as it is written."
+                hint = 'Fill it in, or write `${{ env "DECK_NAME" }}` or a vault reference.'
+                yield Remark("warning", "placeholder", row, path, message, hint)
+
+
+def _texts(value: Any, path: str, name: str) -> Iterator[tuple[str, str, str]]:
+    if isinstance(value, dict):
+        for key, item in value.items():
+            yield from _texts(item, f"{path}.{key}" if path else key, key)
+    elif isinstance(value, list):
+        for item in value:
+            yield from _texts(item, path, name)
+    elif isinstance(value, str) and "{" in value:
+        yield path, name, value

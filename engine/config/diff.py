@@ -1,0 +1,199 @@
+"""What differs between two configs, by entity and by field."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import takewhile
+from typing import Any, Literal
+
+import msgspec
+
+from engine.config.hashes import HASHED_FIELD, stored_form
+from engine.config.kinds import KINDS
+from engine.config.mask import CHANGED_MASK, MASK
+from engine.config.model import Config, Entity, Fields
+from engine.config.secrets import Masker
+
+Action = Literal["create", "update", "delete"]
+Path = tuple[str, ...]
+
+# Other ids are made up anew by each gateway. These show in logs, metrics and upstream headers.
+_STABLE_IDS = ("services", "routes", "consumers")
+# An expiry time is worked out from the seconds left, at some moment of a read that may be slow.
+_TTL_SLACK = 60
+_LONGEST_TTL = 100_000_000
+_ABSENT: Any = object()
+_encode = msgspec.json.Encoder(order="sorted").encode
+
+
+@dataclass(frozen=True)
+class FieldChange:
+    """Masked values. None is a field that is not there, and "null" one that is set to null."""
+
+    path: str
+    before: Any
+    after: Any
+
+
+@dataclass(frozen=True)
+class _Sides:
+    before: Config
+    after: Config
+    ids: bool
+
+    def pairs(self) -> Iterator[tuple[Entity | None, Entity | None]]:
+        """The entities that differ, types in dependency order."""
+        types = self.before.tables.keys() | self.after.tables.keys()
+        for entity_type in [*(t for t in KINDS if t in types), *sorted(types - KINDS.keys())]:
+            old, new = self.before.of(entity_type), self.after.of(entity_type)
+            leftovers = {entity.id.lower(): entity for k, entity in old.items() if k not in new}
+            paired = set()
+            for key, entity in new.items():
+                earlier = old.get(key)
+                if earlier is None and leftovers:
+                    earlier = leftovers.pop(entity.id.lower(), None)
+                    paired.add(earlier.key if earlier else None)
+                if earlier is None or not self._same(earlier, entity):
+                    yield earlier, entity
+            yield from ((e, None) for k, e in old.items() if k not in new and k not in paired)
+
+    def _same(self, old: Entity, new: Entity) -> bool:
+        if old.hashed == new.hashed and _equal(old.fields, new.fields):
+            return True
+        return _equal(*self.comparable(old, new))
+
+    def comparable(self, old: Entity, new: Entity) -> tuple[Fields, Fields]:
+        """Both entities' fields, without the differences that mean nothing."""
+        a, b = dict(old.fields), dict(new.fields)
+        a.pop("id", None)
+        b.pop("id", None)
+        counts = self.ids and old.type in _STABLE_IDS and old.named and new.named
+        if counts and old.id.lower() != new.id.lower():
+            a["id"], b["id"] = old.id, new.id
+        if old.hashed != new.hashed and old.type in HASHED_FIELD:
+            name = HASHED_FIELD[old.type]
+            plain, hashed, config = (b, old, self.before) if old.hashed else (a, new, self.after)
+            if a.get(name) == b.get(name):
+                a["hashed"], b["hashed"] = old.hashed, new.hashed
+            elif stored_form(str(plain.get(name)), hashed, config) == hashed.fields.get(name):
+                plain[name] = hashed.fields[name]
+        if old.type == "keyauth_credentials" and _same_expiry(a.get("ttl"), b.get("ttl")):
+            a["ttl"] = b["ttl"]
+        return a, b
+
+
+@dataclass(frozen=True)
+class Change:
+    action: Action
+    type: str
+    key: str
+    before: Entity | None = field(repr=False)
+    after: Entity | None = field(repr=False)
+    _sides: _Sides = field(repr=False, compare=False)
+    _masker: Masker = field(repr=False, compare=False)
+
+    @cached_property
+    def name(self) -> str:
+        config = self._sides.after if self.after else self._sides.before
+        return self._masker.text(config.name_of(config.of(self.type)[self.key]))
+
+    @cached_property
+    def fields(self) -> list[FieldChange]:
+        if self.before and self.after:
+            old, new = self._sides.comparable(self.before, self.after)
+            paths = _changed_paths(old, new)
+        else:
+            old, new = (entity.fields if entity else {} for entity in (self.before, self.after))
+            paths = {()}
+        leaves = (leaf for path in paths for leaf in _leaves(path, _at(old, path), _at(new, path)))
+        return sorted((self._shown(*leaf) for leaf in leaves), key=lambda change: change.path)
+
+    def _shown(self, path: Path, old: Any, new: Any) -> FieldChange:
+        before, after = self._masked(self.before, path, old), self._masked(self.after, path, new)
+        if _equal(before, after):
+            after = _marked(after, old, new)
+        return FieldChange(self._masker.path(".".join(path)), before, after)
+
+    def _masked(self, entity: Entity | None, path: Path, value: Any) -> Any:
+        if entity is None or value is _ABSENT:
+            return None
+        return "null" if value is None else self._masker.value(entity, path, value)
+
+
+def diff(before: Config, after: Config, masker: Masker, *, ids: bool = True) -> list[Change]:
+    """Both configs have had the defaults of one profile taken out."""
+    sides, changes = _Sides(before, after, ids), []
+    for old, new in sides.pairs():
+        action: Action = "update" if old and new else "create" if new else "delete"
+        if entity := new or old:
+            changes.append(Change(action, entity.type, entity.key, old, new, sides, masker))
+    return changes
+
+
+def same(before: Config, after: Config, *, ids: bool = True) -> bool:
+    return len(before) == len(after) and not any(_Sides(before, after, ids).pairs())
+
+
+def _equal(a: Any, b: Any) -> bool:
+    """Python alone would take True for 1."""
+    return a is b or (a == b and (_encode(a) == _encode(b) or _booleans_agree(a, b)))
+
+
+def _booleans_agree(a: Any, b: Any) -> bool:
+    if isinstance(a, dict):
+        return all(_booleans_agree(value, b[name]) for name, value in a.items())
+    if isinstance(a, list):
+        return all(map(_booleans_agree, a, b))
+    return isinstance(a, bool) == isinstance(b, bool)
+
+
+def _same_expiry(a: object, b: object) -> bool:
+    if not (isinstance(a, int | float) and isinstance(b, int | float)):
+        return False
+    return min(a, b) > _LONGEST_TTL and abs(a - b) <= _TTL_SLACK
+
+
+def _changed_paths(old: Fields, new: Fields) -> set[Path]:
+    """Paths end at a list, which reads better whole than as changes at positions."""
+    from deepdiff import DeepDiff  # Slow to import, and most runs never show a field.
+
+    tree = DeepDiff(
+        old,
+        new,
+        view="tree",
+        threshold_to_diff_deeper=0,
+        zip_ordered_iterables=True,
+        ignore_private_variables=False,
+    )
+    steps = (level.path(output_format="list") for levels in tree.values() for level in levels)
+    return {tuple(takewhile(lambda step: isinstance(step, str), path)) for path in steps}
+
+
+def _at(value: Any, path: Path) -> Any:
+    for name in path:
+        value = value.get(name, _ABSENT)
+    return value
+
+
+def _leaves(path: Path, old: Any, new: Any) -> Iterator[tuple[Path, Any, Any]]:
+    """A record that is on one side only is listed field by field."""
+    a: Any = {} if old is _ABSENT else old
+    b: Any = {} if new is _ABSENT else new
+    if isinstance(a, Mapping) and isinstance(b, Mapping) and (a or b):
+        for name in a.keys() | b.keys():
+            yield from _leaves((*path, name), a.get(name, _ABSENT), b.get(name, _ABSENT))
+    elif not _equal(old, new):
+        yield path, old, new
+
+
+def _marked(masked: Any, old: Any, new: Any) -> Any:
+    """Shows which of the secrets changed, where the two sides look alike once masked."""
+    if _equal(old, new):
+        return masked
+    if isinstance(masked, list):
+        return [_marked(*item) for item in zip(masked, old, new, strict=True)]
+    if isinstance(masked, dict):
+        if masked.keys() != new.keys():
+            return CHANGED_MASK
+        return {name: _marked(masked[name], old.get(name), new[name]) for name in masked}
+    return masked.replace(MASK, CHANGED_MASK) if isinstance(masked, str) else masked

@@ -1,0 +1,159 @@
+"""The first step of loading: from bytes to documents, with no schema at hand."""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import yaml
+
+from engine.config.finding import Finding, worst_first
+from engine.config.kinds import CHILDREN
+from engine.config.mask import MASK
+from engine.config.origin import Text
+from engine.config.template import Expander, Lines
+from engine.config.tree import Map, Problem, Seq, TreeReader, encoding_problem, strings
+from engine.errors import BadInput
+
+MAX_BYTES = 128 * 2**20
+_LISTED = 50
+# JSON strings may hold surrogate pairs and characters that YAML refuses or takes for line breaks.
+_JSON_ONLY = re.compile(
+    r"\\\\|\\u[dD][89abAB][0-9a-fA-F]{2}\\u[dD][c-fC-F][0-9a-fA-F]{2}|[\x7f-\x9f\u2028\u2029]"
+)
+
+
+@dataclass(frozen=True)
+class SourceFile:
+    name: str
+    data: bytes
+
+
+class Unreadable(BadInput):
+    """A source that cannot be read as config."""
+
+    def __init__(self, findings: Iterable[Finding]) -> None:
+        self.findings = worst_first(findings)
+        lines = [f"{finding.place}: {finding.message}" for finding in self.findings[:_LISTED]]
+        if len(self.findings) > _LISTED:
+            lines.append(f"... and {len(self.findings) - _LISTED} more.")
+        hints = list(dict.fromkeys(finding.hint for finding in self.findings))
+        super().__init__("\n".join(lines), " ".join(hints[:3]))
+
+
+@dataclass(frozen=True)
+class Document:
+    text: Text
+    root: Map
+    has_braces: bool
+    """False if no value can hold a placeholder, which saves looking for one."""
+
+    def tables(self) -> Iterator[tuple[str, Any]]:
+        return ((k, v) for k, v in self.root.items() if not k.startswith(("_", "x-")))
+
+
+@dataclass(frozen=True)
+class Draft:
+    documents: tuple[Document, ...]
+    from_env: frozenset[str]
+    types: frozenset[str]
+    plugins: frozenset[str]
+
+
+def parse(files: Sequence[SourceFile], env: Mapping[str, str]) -> Draft:
+    room = MAX_BYTES - sum(len(file.data) for file in files)
+    if room < 0:
+        largest = max(files, key=lambda file: len(file.data))
+        message = f"The config is over the limit of {MAX_BYTES // 2**20} MB."
+        hint = "Check that the source holds only Kong config."
+        raise Unreadable([Finding("error", "limit", message, hint, file=largest.name)])
+    expander, reader = Expander(env, room), TreeReader()
+    documents: list[Document] = []
+    findings: list[Finding] = []
+    for file in files:
+        documents += _read(file, expander, reader, findings)
+    if findings:
+        raise Unreadable(findings)
+    types, plugins = set[str](), set[str]()
+    for document in documents:
+        for entity_type, items in document.tables():
+            _survey(entity_type, items, types, plugins)
+    return Draft(tuple(documents), expander.values(), frozenset(types), frozenset(plugins))
+
+
+class _Decoder(yaml.reader.Reader):
+    """PyYAML's own decoding, on its own, since variables are filled in before the parser runs."""
+
+    def check_printable(self, data: str) -> None:
+        """The parser checks this itself."""
+
+
+def _read(
+    file: SourceFile, expander: Expander, reader: TreeReader, findings: list[Finding]
+) -> list[Document]:
+    as_written = Text(file.name, Lines())
+    try:
+        content = _Decoder(file.data).buffer[:-1].removeprefix("\ufeff")
+    except yaml.reader.ReaderError as error:
+        findings.append(as_written.finding(encoding_problem(error, file.data)))
+        return []
+    content, lines, problems = expander.expand(content)
+    findings += map(as_written.finding, problems)
+    if re.match(r'\s*\{\s*"', content):
+        content = _JSON_ONLY.sub(_yaml_escape, content.lstrip("\t"))
+    roots, problems = reader.read(content)
+    text, documents = Text(file.name, lines), []
+    has_braces, has_mask = "${" in content or "{{" in content, MASK in content
+    for line, root in roots:
+        if problem := _mistaken(root, line):
+            problems.append(problem)
+            continue
+        documents.append(Document(text, root, has_braces))
+        if has_mask:
+            problems += _masked(root)
+    findings += map(text.finding, problems)
+    return documents
+
+
+def _yaml_escape(found: re.Match[str]) -> str:
+    if found[0] == "\\\\":
+        return found[0]
+    if len(found[0]) == 1:
+        return f"\\u{ord(found[0]):04x}"
+    pair = bytes.fromhex(found[0].replace("\\u", ""))
+    return f"\\U{ord(pair.decode('utf-16-be')):08x}"
+
+
+def _mistaken(root: Any, line: int) -> Problem | None:
+    if not isinstance(root, Map):
+        message = "This is not a Kong config, which is a mapping with keys such as `services:`."
+        hint = "Check that this is the right file."
+    elif "apiVersion" in root and "kind" in root:
+        message = "This is a Kubernetes manifest, not a Kong config."
+        hint = "Give the Kong file itself, or `configmap:NS/NAME` or `secret:NS/NAME` to read one."
+    elif "openapi" in root or "swagger" in root:
+        message = "This is an OpenAPI document, not a Kong config."
+        hint = "Convert it with `deck file openapi2kong`."
+    else:
+        return None
+    return Problem("not-kong-config", line, message, hint)
+
+
+def _masked(root: Map) -> Iterator[Problem]:
+    message = "A secret is masked here, so this export cannot be used as config."
+    hint = "Export again with --show-secrets, or fill in the real value."
+    for line in sorted({line for line, string in strings(root) if MASK in string}):
+        yield Problem("masked", line, message, hint)
+
+
+def _survey(entity_type: str, items: Any, types: set[str], plugins: set[str]) -> None:
+    if not isinstance(items, Seq) or not items:
+        return
+    types.add(entity_type)
+    children = CHILDREN.get(entity_type, {}).keys()
+    for item in items:
+        if isinstance(item, Map):
+            if entity_type == "plugins" and isinstance(item.get("name"), str):
+                plugins.add(item["name"])
+            for child in children & item.keys():
+                _survey(child, item[child], types, plugins)

@@ -1,0 +1,176 @@
+"""The entities of a source as flat rows, whichever dialect and nesting they were written in."""
+
+import re
+from dataclasses import dataclass
+from typing import Any
+
+from engine.config.finding import Finding, Severity
+from engine.config.header import Header, Reading, did_you_mean
+from engine.config.kinds import CHILDREN, KINDS, kind_of
+from engine.config.model import Fields
+from engine.config.origin import Written
+from engine.config.rows import Row, holds_hash, tidy
+from engine.config.shapes import Shapes
+from engine.config.spelling import URL, url_fields
+from engine.config.tree import Map, Seq
+from engine.config.values import Clashes, as_set, merged, text_of
+
+_REGEX_SIGN = re.compile(r"[\\^$*+?()\[\]{}|]")
+
+
+@dataclass(frozen=True)
+class Remark:
+    """A finding about a row, which has no name to show until it is linked."""
+
+    severity: Severity
+    rule: str
+    row: Row
+    path: str | None
+    message: str
+    hint: str
+
+
+class Flattener:
+    def __init__(self, header: Header, shapes: Shapes, from_env: frozenset[str]) -> None:
+        self.rows: list[Row] = []
+        self.findings: list[Finding] = []
+        self.remarks: list[Remark] = []
+        self.from_env = set(from_env)
+        self._variables = from_env
+        self._header, self._shapes = header, shapes
+
+    def read(self, reading: Reading) -> None:
+        self._reading, self._text = reading, reading.document.text
+        for entity_type, _ in reading.document.tables():
+            self._table(entity_type, reading.document.root, None)
+
+    def _table(self, entity_type: str, holder: Map, parent: Row | None) -> None:
+        items = holder[entity_type]
+        if not isinstance(items, Seq):
+            if items not in (None, {}):
+                self._not_entities(entity_type, holder.line_of(entity_type))
+            return
+        for item, line in zip(items, items.lines, strict=True):
+            if isinstance(item, Map):
+                self._entity(entity_type, item, parent)
+            elif entity_type == "snis" and parent and isinstance(item, str):
+                # The Admin API lists a certificate's SNIs as bare names.
+                node = Map(name=item)
+                node.line, node.lines = line, [line]
+                self._entity(entity_type, node, parent)
+            else:
+                self._not_entities(entity_type, line)
+
+    def _not_entities(self, name: str, line: int) -> None:
+        if name in KINDS:
+            rule, message = "structure", f"`{name}` must be a list of entities."
+            hint = "Start each entity with `- `, and write its fields as `field: value`."
+        else:
+            rule, message = "unknown-key", f"`{name}` is neither a setting nor a list of entities."
+            hint = did_you_mean(name, [*KINDS, "_format_version", "_info"])
+            hint += "Start the name of a block of your own with `x-`."
+        self.findings.append(self._text.at(line, "error", rule, message, hint))
+
+    def _entity(self, entity_type: str, node: Map, parent: Row | None) -> None:
+        header, children = self._header, CHILDREN.get(entity_type, ())
+        shape = self._shapes.of(entity_type, node.get("name"))
+        row = Row(entity_type, {}, False, Written(self._text, node, shape), parent)
+        self.rows.append(row)
+        raw = {k: v for k, v in node.items() if k not in children and k[:2] != "x-"}
+        if entity_type == "services" and raw.get("url") is not None:
+            self._expand_url(row, raw)
+        elif entity_type == "plugins":
+            self._plugin(row, raw)
+        if entity_type in header.defaults:
+            raw = merged(raw, header.defaults[entity_type])
+        for name, target in kind_of(entity_type).references.items():
+            if raw.get(name) is not None and type(raw[name]) is not str:
+                raw[name] = self._reference(row, name, raw[name], kind_of(target).name)
+            if name in raw and raw[name] is None:
+                del raw[name]
+        clashes: Clashes = []
+        legacy_paths = bool(self._reading.legacy_paths)
+        row.fields = fields = tidy(entity_type, raw, shape, clashes, legacy_paths=legacy_paths)
+        for old, new in clashes:
+            message = f"`{old}` and `{new}` are one setting, and have different values."
+            self._remark("error", "ambiguous", row, f"config.{old}", message, f"Keep only `{new}`.")
+        if entity_type == "routes":
+            self._route(row)
+        elif holds_hash(entity_type, fields):
+            skips_hash = header.hashed_passwords and entity_type == "basicauth_credentials"
+            row.hashed = self._reading.hashed or skips_hash
+        tagged = header.tags and (entity_type in KINDS or "tags" in shape.fields)
+        if tagged and isinstance(tags := fields.get("tags", []), list):
+            fields["tags"] = as_set([*tags, *header.tags])
+        for child in children:
+            if child in node:
+                self._table(child, node, row)
+
+    def _reference(self, row: Row, name: str, value: Any, name_field: str | None) -> str | None:
+        if isinstance(value, Map):
+            value = value.get("id") or value.get(name_field or "id") or value.get("name")
+        if (text := text_of(value)) is None:
+            message = f"`{name}` must be a name, an id, or a mapping that holds one."
+            self._remark("error", "reference", row, name, message, f"Write `{name}: NAME`.")
+        return text
+
+    def _expand_url(self, row: Row, raw: Fields) -> None:
+        url = URL.fullmatch(text_of(raw.pop("url")) or "")
+        if not url:
+            hint = "Write it as `http://host:port/path`."
+            self._remark("error", "url", row, "url", "`url` is not a URL.", hint)
+            return
+        parts = url_fields(url)
+        if url["login"] or url["rest"]:
+            message = "Kong ignores the login, query and anything after `;` or `#` in `url`."
+            hint = "Take it out, and send it with the request-transformer plugin."
+            self._remark("warning", "url", row, "url", message, hint)
+        if raw.get("path") is not None and "path" not in parts:
+            message = "`url` has no path but `path` is given: Kong would drop it, and decK keep it."
+            self._remark("error", "ambiguous", row, "url", message, "Put the path in `url`.")
+        for name, value in parts.items():
+            if raw.get(name) is not None and text_of(raw[name]) != str(value):
+                message = f"`{name}` is ignored, because `url` sets it to something else."
+                self._remark("warning", "url", row, "url", message, "Keep only one of the two.")
+        raw.update(parts)
+        # What a variable gave must stay masked after the URL is taken apart.
+        for value in self._variables:
+            if (start := url[0].find(value)) >= 0:
+                for part in ("host", "ipv6", "path"):
+                    overlaps = url.start(part) < start + len(value) and start < url.end(part)
+                    if overlaps and value not in url[part]:
+                        self.from_env.add(url[part])
+
+    def _plugin(self, row: Row, raw: Fields) -> None:
+        if raw.get("consumer_group") is not None:
+            group = raw["consumer_group"]
+            raw["consumer_group"] = self._reference(row, "consumer_group", group, "name")
+        if (chosen := raw.pop("_config", None)) is not None:
+            name, configs = text_of(chosen) or "", self._header.plugin_configs
+            own = raw.get("config") or {}
+            if name not in configs:
+                hint = did_you_mean(name, configs) + "Add it to `_plugin_configs`."
+                message = f"There is no plugin config `{name}`."
+                self._remark("error", "reference", row, "_config", message, hint)
+            elif isinstance(own, dict):
+                raw["config"] = merged(own, configs[name])
+        if raw.get("config") in ({}, []):
+            del raw["config"]
+
+    def _route(self, row: Row) -> None:
+        fields = row.fields
+        protocols, paths = fields.get("protocols"), fields.get("paths")
+        # Their default differs from the one in the schema that gateways publish.
+        if isinstance(protocols, list) and ("grpc" in protocols or "grpcs" in protocols):
+            fields.setdefault("strip_path", False)
+        if self._reading.legacy_paths is None and isinstance(paths, list):
+            for index, path in enumerate(paths):
+                if isinstance(path, str) and path[:1] == "/" and _REGEX_SIGN.search(path):
+                    message = "With no `_format_version`, this path may be a regex or a literal."
+                    hint = 'Add `_format_version: "3.0"`, where a regex starts with `~`, or "2.1".'
+                    self._remark("error", "format-version", row, f"paths.{index}", message, hint)
+
+    def _remark(
+        self, severity: Severity, rule: str, row: Row, path: str, message: str, hint: str
+    ) -> None:
+        self.remarks.append(Remark(severity, rule, row, path, message, hint))

@@ -1,0 +1,149 @@
+"""Gives each row its key, and turns each reference into the key of what it names."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+from engine.config.kinds import KINDS, kind_of
+from engine.config.model import Fields, canonical_json, derive_id
+from engine.config.rows import Row
+from engine.config.values import lean
+
+_IDENTITY_DEFAULTS: Mapping[str, Fields] = {"services": {"protocol": "http", "port": 80}}
+
+
+@dataclass(frozen=True)
+class Miss:
+    """A reference that names nothing here, or another entity than the one it is written inside."""
+
+    row: Row
+    field: str
+    given: str
+
+
+def identity_key(entity_type: str, fields: Fields) -> str:
+    """The key of a nameless entity whose references are linked, unless it has a twin."""
+    if entity_type not in KINDS:
+        if isinstance(fields.get("id"), str) and "name" not in fields:
+            return str(fields["id"])
+        return derive_id(entity_type, canonical_json(lean(fields.get("name", fields))))
+    defaults = _IDENTITY_DEFAULTS.get(entity_type, {})
+    values = {}
+    for name in KINDS[entity_type].identity:
+        value = fields.get(name, defaults.get(name))
+        if type(value) is str:
+            value = value.strip() if name == "cert" else value
+        elif value is not None:
+            value = lean(value)
+        if value is not None:
+            values[name] = value
+    # A credential with no key of its own, for which Kong makes one up.
+    if not values and "consumer" in fields:
+        values["consumer"] = fields["consumer"]
+    return derive_id(entity_type, canonical_json(values))
+
+
+class Linker:
+    def __init__(self, rows: Iterable[Row], *, by_name: bool) -> None:
+        self.tables: dict[str, list[Row]] = {entity_type: [] for entity_type in KINDS}
+        for row in rows:
+            self.tables.setdefault(row.type, []).append(row)
+        self.names: dict[str, dict[str, str]] = {entity_type: {} for entity_type in self.tables}
+        self.misses: list[Miss] = []
+        self._by_name = by_name
+        self._ids: dict[str, dict[str, str]] = {}
+
+    def link(self) -> None:
+        """Types come in dependency order, so what a row refers to has its key already."""
+        for entity_type, rows in self.tables.items():
+            for name, target in kind_of(entity_type).references.items():
+                self._resolve(rows, name, target)
+            self._assign_keys(entity_type, rows)
+
+    def ids(self, entity_type: str) -> Mapping[str, str]:
+        """Id -> key. Most files use names alone, and never need this."""
+        if entity_type not in self._ids:
+            rows = self.tables[entity_type]
+            self._ids[entity_type] = {row.entity().id.lower(): row.key for row in rows}
+        return self._ids[entity_type]
+
+    def _resolve(self, rows: list[Row], name: str, target: str) -> None:
+        names = self.names[target] if self._by_name else {}
+        for row in rows:
+            given = key = row.fields.get(name)
+            if given is not None:
+                key = names[given] if given in names else self.ids(target).get(given.lower())
+            if row.parent and row.parent.type == target:
+                if given is not None and key != row.parent.key:
+                    self.misses.append(Miss(row, name, given))
+                row.fields[name] = row.parent.key
+            elif key is not None:
+                row.fields[name] = key
+            elif given is not None:
+                self.misses.append(Miss(row, name, given))
+
+    def _assign_keys(self, entity_type: str, rows: list[Row]) -> None:
+        name = kind_of(entity_type).name
+        first: dict[str, Row] = {}
+        twins: dict[str, list[Row]] = {}
+        for row in rows:
+            if name in row.fields:
+                value = row.fields[name]
+                row.key = value if type(value) is str else canonical_json(value)
+                self.names[entity_type][row.key] = row.key
+            else:
+                row.key = identity_key(entity_type, row.fields)
+            if (earlier := first.setdefault(row.key, row)) is not row:
+                twins.setdefault(row.key, [earlier]).append(row)
+        for group in twins.values():
+            self._tell_apart(group, first)
+        if entity_type in KINDS:
+            for row in rows:
+                if "id" in row.fields:
+                    derived = derive_id(entity_type, row.key) if name in row.fields else row.key
+                    if row.fields["id"] == derived:
+                        del row.fields["id"]
+
+    def _tell_apart(self, group: list[Row], taken: dict[str, Row]) -> None:
+        """A twin's key is its id, stated or made from its content, so it reads back the same."""
+        entity_type, shared = group[0].type, group[0].key
+        del taken[shared]
+        if kind_of(entity_type).name in group[0].fields:
+            if not self._by_name:
+                derived = derive_id(entity_type, shared)
+                group.sort(key=lambda r: (r.fields.get("id") != derived, str(r.fields.get("id"))))
+            for number, row in enumerate(group):
+                row.key = f"{shared} ({row.fields.get('id', number + 1)})" if number else shared
+        else:
+            for row in group:
+                stated = row.fields.get("id")
+                row.key = str(stated) if stated else derive_id(entity_type, self._content(row))
+        copies: dict[str, int] = {}
+        for row in group:
+            if taken.setdefault(row.key, row) is not row:
+                copies[row.key] = copies.get(row.key, 0) + 1
+                row.key = derive_id(entity_type, f"{row.key} {copies[row.key]}")
+
+    def _content(self, row: Row) -> str:
+        """What is written inside a row counts too: two like services differ by their routes."""
+        children = [
+            canonical_json([child.type, mark])
+            if (mark := _own_mark(child))
+            else self._content(child)
+            for child in self._children.get(row, ())
+        ]
+        return canonical_json([row.type, row.fields]) + "".join(sorted(children))
+
+    @cached_property
+    def _children(self) -> Mapping[Row, list[Row]]:
+        children: dict[Row, list[Row]] = {}
+        for rows in self.tables.values():
+            for row in rows:
+                if row.parent:
+                    children.setdefault(row.parent, []).append(row)
+        return children
+
+
+def _own_mark(row: Row) -> object:
+    """A name or id, through which other entities could be attached to it from anywhere."""
+    return row.fields.get(kind_of(row.type).name or "id") or row.fields.get("id")

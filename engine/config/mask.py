@@ -1,0 +1,44 @@
+"""The mask, and how to know a secret by its name or by its form."""
+
+import re
+from collections.abc import Iterator
+from functools import lru_cache
+
+MASK = "<masked-secret>"
+CHANGED_MASK = "<masked-secret, changed>"
+
+_SECRET_NAME = re.compile(
+    r"(password|passwd|passphrase|secret|token|authorization|(api|access|private|secret)key"
+    r"|(^|[_-])(key|auth|pass|credentials?|signature))s?$",
+    re.IGNORECASE,
+)
+_VAULT_REFERENCE = re.compile(r"\{vault://[^{}\s]+\}")
+_INLINE = re.compile(
+    # In `host:8080/a@b` the part after the colon is a port.
+    r"""://[^\s/:@"']{0,256}:(?![0-9]+/)(?P<password>[^\s"']{1,512})@"""
+    r"""|[?&](?P<name>[\w-]{1,40})=(?P<query>[^\s&#"']+)"""
+    r"|\b(?:Bearer|Basic)\ (?P<token>(?=[A-Za-z]*[0-9=._-])[\w.~+/=-]{12,})"
+    r"|PRIVATE\ KEY-----(?P<pem>[^-]+)"
+)
+
+
+@lru_cache(maxsize=4096)
+def is_secret_name(name: str) -> bool:
+    return bool(_SECRET_NAME.search(name))
+
+
+def is_secret_header(name: str) -> bool:
+    return len(name) < 100 and (is_secret_name(name) or name.lower() in ("cookie", "set-cookie"))
+
+
+def is_reference(text: str) -> bool:
+    """Says where a secret is kept, and is not one."""
+    return text[:1] == "{" and bool(_VAULT_REFERENCE.fullmatch(text))
+
+
+def inline_secrets(text: str) -> Iterator[tuple[int, int]]:
+    """Where text has a URL's password or token, an HTTP credential, or a private key."""
+    for found in _INLINE.finditer(text):
+        part = found.lastgroup or 0
+        if part != "query" or is_secret_name(found["name"]):
+            yield found.span(part)
