@@ -91,7 +91,7 @@ def _nginx_size(text: str | None) -> int | None:
 
 
 _PROSE = ("description", "examples", "err", "then_err", "else_then_err", "message")
-_UNORDERED = ("one_of", "not_one_of")
+_UNORDERED = ("one_of", "not_one_of", "field_sources")
 _MEMBERS = ("elements", "keys", "values")
 
 
@@ -121,7 +121,7 @@ def facts_only(schema: RawSchema) -> dict[str, Any]:
             facts[name] = facts_only(rule)
         elif name == "entity_checks":
             facts[name] = [
-                {kind: facts_only(arg) if isinstance(arg, Mapping) else arg}
+                {kind: facts_only(arg) if isinstance(arg, Mapping) else sorted(arg)}
                 for check in rule
                 for kind, arg in check.items()
             ]

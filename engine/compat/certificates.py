@@ -1,0 +1,127 @@
+"""Certificates and their keys: whether Kong can load them, and when they end."""
+
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from functools import lru_cache
+from typing import Any
+
+from engine.compat.problem import Collector, Problem, Problems, error, warning
+from engine.compat.values import is_vault_reference
+from engine.config.finding import Finding
+from engine.config.model import Config, Fields
+
+_DAY = 86_400
+_SOON = 14 * _DAY
+_RULE = "invalid-certificate"
+
+
+@dataclass(frozen=True)
+class Certificate:
+    ends: float
+    digest: str
+    is_ca: bool
+    public_key: object
+
+
+def _is_text(value: Any) -> bool:
+    return isinstance(value, str) and value != "" and not is_vault_reference(value)
+
+
+def certificate_in(value: Any) -> Certificate | None:
+    return _read_certificate(value) if _is_text(value) else None
+
+
+@lru_cache(maxsize=4096)
+def _read_certificate(pem: str) -> Certificate | None:
+    # Imported here because it is slow to load, and most configs have no certificate.
+    from cryptography import x509
+    from cryptography.exceptions import UnsupportedAlgorithm
+    from cryptography.hazmat.primitives.hashes import SHA256
+
+    try:
+        cert = x509.load_pem_x509_certificate(pem.encode())
+    except (ValueError, x509.InvalidVersion):
+        return None
+    # OpenSSL is more lenient about these two, so what cannot be read is left to the gateway.
+    try:
+        is_ca = cert.extensions.get_extension_for_class(x509.BasicConstraints).value.ca
+    except x509.ExtensionNotFound:
+        is_ca = False
+    except (ValueError, x509.DuplicateExtension, x509.UnsupportedGeneralNameType):
+        is_ca = True
+    try:
+        public_key = cert.public_key()
+    except (ValueError, UnsupportedAlgorithm):
+        public_key = None
+    ends = cert.not_valid_after_utc.timestamp()
+    return Certificate(ends, cert.fingerprint(SHA256()).hex(), is_ca, public_key)
+
+
+@lru_cache(maxsize=4096)
+def _key_fault(pem: str, cert: str | None) -> str:
+    from cryptography.exceptions import UnsupportedAlgorithm
+    from cryptography.hazmat.primitives.serialization import load_pem_private_key
+
+    try:
+        key = load_pem_private_key(pem.encode(), None, unsafe_skip_rsa_key_validation=True)
+    except UnsupportedAlgorithm:
+        return ""
+    except TypeError:
+        return "is protected by a passphrase"
+    except ValueError:
+        return "" if pem.lstrip().startswith("{") else "is not a PEM private key"
+    owner = certificate_in(cert)
+    if owner and owner.public_key and owner.public_key != key.public_key():
+        return "does not belong to the certificate"
+    return ""
+
+
+def _unreadable(fields: Fields, name: str) -> list[Problem]:
+    if not _is_text(fields.get(name)) or certificate_in(fields[name]):
+        return []
+    hint = "Give the whole PEM text, with its line breaks."
+    return [error(_RULE, name, "is not a PEM certificate", hint, "")]
+
+
+def check_certificate(fields: Fields) -> Problems:
+    problems = []
+    for cert, key in (("cert", "key"), ("cert_alt", "key_alt")):
+        problems += _unreadable(fields, cert)
+        pem = fields[cert] if _is_text(fields.get(cert)) else None
+        if _is_text(fields.get(key)) and (fault := _key_fault(fields[key], pem)):
+            hint = "Give the certificate's own private key, as PEM text with no passphrase."
+            problems.append(error(_RULE, key, fault, hint, ""))
+    main, other = certificate_in(fields.get("cert")), certificate_in(fields.get("cert_alt"))
+    if main and other and main.public_key and type(main.public_key) is type(other.public_key):
+        text = "has the same type of key as cert"
+        problems.append(error(_RULE, "cert_alt", text, "Pair an RSA key with an ECDSA key.", ""))
+    return problems
+
+
+def check_ca(fields: Fields) -> Problems:
+    cert = certificate_in(fields.get("cert"))
+    if not cert:
+        return _unreadable(fields, "cert")
+    if fields["cert"].count("-----BEGIN CERTIFICATE-----") > 1:
+        return [error(_RULE, "cert", "holds several certificates", "List each on its own.", "")]
+    if not cert.is_ca:
+        return [error(_RULE, "cert", "is not marked as a CA", "Give the issuer's certificate.", "")]
+    return ()
+
+
+def expiry_findings(config: Config, now: float) -> tuple[Finding, ...]:
+    """Certificates that have ended or end within two weeks. Kong refuses a CA that has ended."""
+    collector = Collector(config)
+    for entity in (*config.of("ca_certificates").values(), *config.of("certificates").values()):
+        for name in ("cert", "cert_alt"):
+            cert = certificate_in(entity.fields.get(name))
+            if not cert or cert.ends > now + _SOON:
+                continue
+            day = f"{datetime.fromtimestamp(cert.ends, UTC):%Y-%m-%d %H:%M} UTC"
+            text = f"expired on {day}" if cert.ends < now else f"expires on {day}"
+            if cert.ends < now and entity.type == "ca_certificates":
+                hint = "Renew or remove it: Kong refuses an expired CA."
+                collector.add(entity, [error("certificate-expiry", name, text, hint, "")])
+            else:
+                collector.add(entity, [warning("certificate-expiry", name, text, "Renew it.", "")])
+    return collector.findings()

@@ -1,0 +1,165 @@
+"""Everything that one profile has against the entities of a rendered config."""
+
+from collections.abc import Callable, Iterable, Iterator
+from datetime import UTC, datetime
+
+from engine.compat import certificates, names, quirks
+from engine.compat.defaults import OMIT, default_of, value_at
+from engine.compat.dialect import Dialect
+from engine.compat.lineage import Path
+from engine.compat.problem import Collector, Problem, Problems, did_you_mean, error, warning
+from engine.compat.render import Rendered
+from engine.compat.route_order import texts, tie_problems
+from engine.compat.routes import protocols_of, route_problems
+from engine.compat.validate import validator
+from engine.config.finding import Finding
+from engine.config.kinds import KINDS
+from engine.config.model import Config, Entity, Fields
+from engine.config.schema import Field
+
+Inspector = Callable[[Fields], Problems]
+
+
+def entity_findings(config: Config, rendered: Rendered, now: float) -> tuple[Finding, ...]:
+    collector = Collector(config, rendered.profile.build.label)
+    inspectors: dict[Dialect, Inspector] = {}
+    for entity in rendered.settled:
+        dialect = rendered.dialects.of(entity)
+        if dialect not in inspectors:
+            inspectors[dialect] = _inspector(dialect, rendered)
+        if problems := inspectors[dialect](entity.fields):
+            given = config.of(entity.type)[entity.key].fields
+            collector.add(entity, dict.fromkeys(dialect.as_written(p, given) for p in problems))
+    for entity, problem in (
+        *tie_problems(rendered.settled),
+        *_unreached_plugins(rendered),
+        *_expired_keys(rendered.settled, now),
+    ):
+        collector.add(entity, [problem])
+    return collector.findings()
+
+
+def _inspector(dialect: Dialect, rendered: Rendered) -> Inspector:
+    if refusal := _refusal(dialect, rendered):
+        return lambda _: (refusal,)
+    if dialect.schema is None:
+        return lambda _: (_NO_SCHEMA,)
+    validate, spell = validator(dialect, dialect.schema), dialect.spell
+    always = () if dialect.complete else (_NO_SCHEMA,)
+    faults = names.faults_for(dialect.build, dialect.type).items()
+    generated = list(_generated(dialect.schema, ()))
+    special = _special(dialect)
+
+    def inspect(fields: Fields) -> Problems:
+        found = [*always, *validate(spell(fields))]
+        for name, fault in faults:
+            if name in fields:
+                found += names.text_problems(name, fields[name], fault)
+        for path, problem in generated:
+            if value_at(fields, path) is OMIT:
+                found.append(problem)
+        if special:
+            found += special(fields)
+        return found
+
+    return inspect
+
+
+_NO_SCHEMA = Problem(
+    "note",
+    "not-checked",
+    "",
+    "was not checked: no schema for it is at hand",
+    "The gateway may still refuse it.",
+    "for",
+)
+
+
+def _refusal(dialect: Dialect, rendered: Rendered) -> Problem | None:
+    """Why the gateway takes no entity of this type or plugin."""
+    profile = rendered.profile
+    advice = dialect.lineage.advice([other for other, _ in dialect.lineage.relatives])
+    if dialect.schema is None and not (profile.assumed and dialect.type not in KINDS):
+        hint = advice or did_you_mean(dialect.type, KINDS) or "Install the plugin that provides it."
+        return error("unknown-type", "", "is a type of entity unknown", hint, "to")
+    installed = [name for name, _ in profile.build.plugins]
+    if dialect.plugin is None or dialect.plugin in installed:
+        return None
+    if any(other.build.release <= dialect.release for other, _ in dialect.lineage.relatives):
+        advice = ""
+    hint = (
+        advice
+        or (not dialect.lineage.relatives and did_you_mean(dialect.plugin, installed))
+        or "Install it, and list it under `plugins` in kong.conf."
+    )
+    return error("missing-plugin", "", "is not installed", hint)
+
+
+def _generated(record: Field, at: Path) -> Iterator[tuple[Path, Problem]]:
+    text = "is not set, so each gateway or database makes up its own"
+    for name, field in record.fields.items():
+        path = (*at, name)
+        if field.type == "string" and field.rules.get("auto") and not field.rules.get("uuid"):
+            hint = "Set it, so that clients are treated alike everywhere."
+            yield path, warning("generated-value", ".".join(path), text, hint, "")
+        elif default_of(field) is not None:
+            yield from _generated(field, path)
+
+
+def _special(dialect: Dialect) -> Callable[[Fields], Iterable[Problem]] | None:
+    build = dialect.build
+    if dialect.type == "routes" and dialect.schema and "paths" in dialect.schema.fields:
+        return lambda route: route_problems(route, build)
+    if dialect.type == "certificates":
+        return certificates.check_certificate
+    if dialect.type == "ca_certificates":
+        return certificates.check_ca
+    if dialect.plugin in ("oauth2", "session", "acme") and (
+        build.dbless or build.role == "control_plane"
+    ):
+        return lambda plugin: _storage(plugin, build.role != "traditional")
+    return None
+
+
+def _storage(plugin: Fields, hybrid: bool) -> Iterator[Problem]:
+    if plugin["name"] == "oauth2":
+        text = "cannot issue or look up tokens without a database"
+        yield warning("needs-database", "", text, "Use a database, or another way to log in.")
+    elif value_at(plugin, ("config", "storage")) == "kong":
+        text, hint = "is kong, which needs a database, and there is none", "Choose another storage."
+        if plugin["name"] == "session":
+            yield warning("needs-database", "config.storage", text, hint)
+        elif not hybrid:
+            yield error("needs-database", "config.storage", text, hint)
+
+
+def _unreached_plugins(rendered: Rendered) -> Iterator[tuple[Entity, Problem]]:
+    """Plugins with none of the protocols of what they are on. A database refuses them."""
+    config = rendered.settled
+    routes = config.of("routes")
+    by_service: dict[str, set[str]] = {}
+    for route in routes.values():
+        by_service.setdefault(str(route.fields.get("service")), set()).update(
+            protocols_of(route.fields)
+        )
+    report = warning if rendered.profile.build.dbless else error
+    for plugin in config.of("plugins").values():
+        fields = plugin.fields
+        if own_route := routes.get(str(fields.get("route"))):
+            scope, offered = "route", set(protocols_of(own_route.fields))
+        elif "service" in fields:
+            scope, offered = "service's routes", by_service.get(str(fields["service"]), set())
+        else:
+            continue
+        schema = rendered.dialects.of(plugin).schema
+        own = fields.get("protocols") or (schema and schema.fields["protocols"].default)
+        if offered and own and offered.isdisjoint(texts(own)):
+            text = f"has none of the protocols of its {scope}, so it never runs,"
+            yield plugin, report("plugin-protocols", "protocols", text, "Give them one in common.")
+
+
+def _expired_keys(config: Config, now: float) -> Iterator[tuple[Entity, Problem]]:
+    for key in config.of("keyauth_credentials").values():
+        if "ttl" in key.fields and (end := quirks.ends_at(key)) and end < now:
+            text = f"ran out on {datetime.fromtimestamp(end, UTC):%Y-%m-%d %H:%M} UTC"
+            yield key, warning("key-ttl", "ttl", text, "Remove the key, or extend it.", "")

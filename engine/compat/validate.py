@@ -1,0 +1,141 @@
+"""Checks a row, in a gateway's own spelling, against that gateway's schema."""
+
+from functools import partial
+from typing import Any
+
+from engine.compat.across import Rule, compile_rules
+from engine.compat.defaults import default_of
+from engine.compat.dialect import Dialect, remembering
+from engine.compat.lineage import Path
+from engine.compat.problem import Problem, Problems, did_you_mean, error
+from engine.compat.values import REQUIRED, Check, compile_value, not_a_choice, shown
+from engine.config.model import Fields
+from engine.config.schema import Field
+
+
+def validator(dialect: Dialect, schema: Field) -> Check:
+    return _Compiler(dialect).entity(schema)
+
+
+class _Compiler:
+    def __init__(self, dialect: Dialect) -> None:
+        self._dialect = dialect
+        self._lineage = dialect.lineage
+
+    def entity(self, schema: Field) -> Check:
+        checks, rules = self._checks(schema, ()), list(compile_rules(schema))
+        checks |= {name: lambda _: () for name in self._dialect.hidden_fields}
+        if self._dialect.plugin is None or "config" not in schema.fields:
+            return self._record(schema, (), checks, rules)
+
+        # Many plugins share a config, and most rules read nothing else.
+        inner = [rule for rule in rules if rule.reads == {"config"}]
+        only = Field({"fields": [{"config": schema.fields["config"].rules}]})
+        values, checks["config"] = checks["config"], lambda _: ()
+        with_rules = self._record(only, (), {"config": values}, inner)
+        shorthands = schema.fields["config"].shorthands.keys()
+
+        @remembering
+        def config(value: Any) -> Problems:
+            opaque = isinstance(value, dict) and not shorthands.isdisjoint(value)
+            problems = with_rules({"config": value})
+            return [p for p in problems if p.rule != "field-combination"] if opaque else problems
+
+        rest = self._record(schema, (), checks, [rule for rule in rules if rule not in inner])
+        absent = schema.fields["config"].default or {}
+        return lambda fields: (*rest(fields), *config(fields.get("config", absent)))
+
+    def _checks(self, record: Field, at: Path) -> dict[str, Check]:
+        named = record.shorthands | record.fields
+        return {
+            name: self._value(field, (*at, name))
+            for name, field in named.items()
+            if self._dialect.has(record, (*at, name))
+        }
+
+    def _value(self, field: Field, at: Path, *, required: bool = False) -> Check:
+        refuse = partial(self._not_a_choice, at)
+        return compile_value(field, self._inside(field, at), required=required, refuse=refuse)
+
+    def _inside(self, field: Field, at: Path) -> Check | None:
+        if field.type == "record" and not field.rules.get("abstract"):
+            return self._record(field, at, self._checks(field, at), list(compile_rules(field)))
+        if field.elements:
+            each = self._value(field.elements, at, required=True)
+            if field.type == "set":  # Its order is no longer the file's.
+                return lambda items: [p for item in items for p in each(item)]
+            return lambda items: [p.under(n) for n, item in enumerate(items) for p in each(item)]
+        if field.keys and field.values:
+            key, value = (self._value(f, at, required=True) for f in (field.keys, field.values))
+            return lambda items: [p.under(k) for k, v in items.items() for p in key(k) or value(v)]
+        return None
+
+    def _record(
+        self, record: Field, at: Path, checks: dict[str, Check], rules: list[Rule]
+    ) -> Check:
+        # What leaving a field out costs, and what each rule says of the defaults, is known now.
+        if_absent = {
+            name: problems
+            for name, field in record.fields.items()
+            if (problems := _absent(field, checks[name]))
+        }
+        on_defaults = [(rule, rule.run({})) for rule in rules]
+        shorthands = record.shorthands.keys() - record.fields.keys()
+
+        def check(fields: Fields) -> Problems:
+            found: list[Problem] = []
+            for name, value in fields.items():
+                if name not in checks:
+                    found.append(self._unknown(record, (*at, name)).under(name))
+                elif problems := checks[name](value):
+                    found += [problem.under(name) for problem in problems]
+            if shorthands and not shorthands.isdisjoint(fields):
+                return found  # Only the gateway knows which fields the shorthand fills.
+            for name, problems in if_absent.items():
+                if name not in fields:
+                    found += [problem.under(name) for problem in problems]
+            for (reads, run), on_default in on_defaults:
+                problem = on_default if reads.isdisjoint(fields) else run(fields)
+                if problem and problem not in found:
+                    found.append(problem)
+            return found
+
+        return check
+
+    def _unknown(self, record: Field, path: Path) -> Problem:
+        having = [profile for profile, _ in self._dialect.elsewhere(path)]
+        if self._dialect.type == "routes" and path[0] in ("expression", "priority"):
+            hint = "Use paths, hosts and methods, or set router_flavor=expressions in kong.conf."
+            return error("router-flavor", "", "needs the expressions router, not in use", hint)
+        if self._dialect.type == "routes" and "expression" in record.fields and having:
+            hint = "Write the route as an expression. From Kong 3.7, that router takes both kinds."
+            return error("router-flavor", "", "is not taken by the expressions router", hint)
+        hint = (
+            self._lineage.advice(having)
+            or did_you_mean(path[-1], record.fields)
+            or "Remove it, or check its spelling and indentation."
+        )
+        return error("unknown-field", "", "is unknown", hint, "to")
+
+    def _not_a_choice(self, path: Path, value: Any, choices: list[Any]) -> Problem:
+        problem = not_a_choice(value, choices)
+        having = [p for p, field in self._dialect.elsewhere(path) if _offers(field, value)]
+        if self._dialect.build.dbless and _offers(self._lineage.with_database(path), value):
+            if not having:
+                text = f"is {shown(value)}, which needs a database, and there is none"
+                return error("needs-database", "", text, problem.hint)
+        elif newer := [p.build.release for p in having if p.build.release > self._dialect.release]:
+            return problem._replace(hint="{} Kong {}.{} has it.".format(problem.hint, *newer[0]))
+        return problem
+
+
+def _offers(field: Field | None, value: Any) -> bool:
+    return field is not None and value in (field.elements or field).rules.get("one_of", ())
+
+
+def _absent(field: Field, check: Check) -> Problems:
+    if field.default is not None or field.rules.get("auto") or field.rules.get("abstract"):
+        return ()
+    if default_of(field) is not None:
+        return check({})
+    return (REQUIRED,) if field.rules.get("required") else ()
