@@ -1,0 +1,135 @@
+"""One Kubernetes cluster, as the rest of the engine uses it."""
+
+import asyncio
+import time
+from collections.abc import Callable
+from contextlib import AbstractAsyncContextManager
+from typing import Literal
+
+from engine.cluster import controller, objects
+from engine.cluster.api import Api, ApiError
+from engine.cluster.discovery import Discovery, Writer
+from engine.cluster.kubeconfig import Kubeconfig
+from engine.cluster.lease import Claim, election
+from engine.cluster.resources import Resource
+from engine.cluster.store import ClusterStore, state_name
+from engine.cluster.view import View
+from engine.errors import BadInput, KongtuiError, Refused
+from engine.fleet import ControllerEvent, Fleet
+from engine.history.store import Store
+from engine.options import ClusterOptions
+
+STOP_WAIT = 45.0
+"""How long to wait for a controller's pods to go. The chart gives them 30 s."""
+
+
+class Cluster:
+    def __init__(self, api: Api, view: View) -> None:
+        self.context = api.context.name
+        self._api = api
+        self._view = view
+        self._discovery = Discovery(api, view)
+        self._tasks = [asyncio.create_task(watch.follow()) for watch in view.watches]
+        self.fleets()
+
+    @classmethod
+    async def connect(
+        cls, options: ClusterOptions, *, read_only: bool, timeout: float
+    ) -> "Cluster":
+        """Returns after the first listing, and keeps watching until `close`."""
+        kubeconfig = await asyncio.to_thread(Kubeconfig.find, options.kubeconfig)
+        api = Api(kubeconfig.choose(options.context), read_only=read_only, timeout=timeout)
+        try:
+            return cls(api, await View.listed(api, options))
+        except BaseException:
+            await api.close()
+            raise
+
+    async def close(self) -> None:
+        for task in self._tasks:
+            task.cancel()
+        await asyncio.wait(self._tasks)
+        await self._api.close()
+
+    def fleets(self) -> tuple[Fleet, ...]:
+        """The same tuple, fleets and targets for as long as each is unchanged."""
+        return self._discovery.fleets()
+
+    async def read_data(
+        self, kind: Literal["configmap", "secret"], namespace: str, name: str
+    ) -> dict[str, bytes]:
+        resource = Resource(f"{kind}s", namespace, name)
+        if kind == "secret":
+            if secret := await self._api.get(resource, objects.Secret):
+                return secret.data
+        elif found := await self._api.get(resource, objects.ConfigMap):
+            return {key: text.encode() for key, text in found.data.items()} | found.binary_data
+        hint = f"See `kubectl get {kind}s -n {namespace}`."
+        raise BadInput(f"There is no {kind} {namespace}/{name} in {self.context}.", hint)
+
+    async def controller_events(self, fleet: Fleet) -> list[ControllerEvent]:
+        """The controller's failures, newest first. The messages may quote a config's values."""
+        writers = self._discovery.writers(fleet)
+        return (
+            await controller.failures(self._api, self._state(fleet)[0], writers) if writers else []
+        )
+
+    async def pause_controller(self, fleet: Fleet, who: str) -> None:
+        writers = self._discovery.writers(fleet)
+        if not writers:
+            raise Refused(f"No controller manages {fleet.name}.", "Pause it without --controller.")
+        for writer in writers:
+            controller.check_pausable(writer)
+        deployments = self._view.deployments
+        if deployments not in self._view.watches:  # Once it had no pods, we could not resume it.
+            error = self._api.refusal(403, b"", "list", deployments.resource)
+            raise Refused(error.message, error.hint)
+        for workload in {writer.workload for writer in writers}:
+            await controller.scale(self._api, workload, who)
+        if not await self._wait(fleet, lambda writer: not writer.controller.running, STOP_WAIT):
+            name = writers[0].workload
+            raise KongtuiError(
+                f"{name} was scaled to zero, but still runs after {STOP_WAIT:g} s, and may write.",
+                f"See `kubectl get pods -n {name.namespace}`. A GitOps tool may have undone it.",
+            )
+
+    async def resume_controller(self, fleet: Fleet) -> None:
+        """Restore the count that a pause noted. One that runs again only loses the note."""
+        writers = [w for w in self._discovery.writers(fleet) if w.controller.kind == "deployment"]
+        paused = [writer for writer in writers if writer.controller.paused_by]
+        for workload in {writer.workload for writer in paused or writers}:
+            if workload.kind == "deployment":
+                await controller.scale(self._api, workload, None)
+        await self._wait(fleet, lambda writer: not writer.controller.paused_by, self._api.timeout)
+
+    async def _wait(self, fleet: Fleet, done: Callable[[Writer], bool], seconds: float) -> bool:
+        deadline = time.monotonic() + seconds
+        while not all(map(done, self._discovery.writers(fleet))):
+            if time.monotonic() > deadline:
+                return False
+            await asyncio.sleep(0.05)
+        return True
+
+    async def has_state(self, fleet: Fleet) -> bool:
+        """False also if Secrets may not be read."""
+        try:
+            secret = Resource("secrets", *self._state(fleet))
+            return await self._api.get(secret, objects.Object, bare=True) is not None
+        except ApiError as error:
+            if error.status == 403:
+                return False
+            raise
+
+    def store(self, fleet: Fleet) -> Store:
+        return ClusterStore(self._api, *self._state(fleet))
+
+    def leadership(self, fleet: Fleet, identity: str) -> AbstractAsyncContextManager[Claim]:
+        """Stand for leader until exit. Read `leading` before each write."""
+        namespace, name = self._state(fleet)
+        return election(Claim(self._api, namespace, f"{name}-leader", identity))
+
+    def _state(self, fleet: Fleet) -> tuple[str, str]:
+        """Leaves out the server's address, which differs inside and outside the cluster."""
+        place = fleet.id.removeprefix(f"{self._api.context.server}/")
+        namespace, _, workload = place.partition("/")
+        return namespace, state_name(workload)

@@ -1,0 +1,114 @@
+"""Stopping and restarting the Ingress Controller, and reading its complaints."""
+
+from datetime import datetime
+
+from engine.cluster import objects
+from engine.cluster.api import Api, ApiError
+from engine.cluster.discovery import Writer
+from engine.cluster.members import PAUSED_BY, PAUSED_REPLICAS, Workload, paused_by
+from engine.cluster.resources import Resource
+from engine.errors import Refused
+from engine.fleet import ControllerEvent
+
+_FAILURES = ("KongConfigurationApplyFailed", "KongConfigurationTranslationFailed")
+_TRIES = 5
+
+
+def check_pausable(writer: Writer) -> None:
+    force = "Change the Kubernetes objects instead, or write with --force until its next change."
+    if writer.controller.kind == "sidecar":
+        reason = "runs in the gateways' own pods, so stopping it would stop them"
+        raise Refused(f"The controller cannot be paused: it {reason}.", force)
+    if writer.controller.kind == "operator":
+        reason = "runs inside Kong Operator, which serves other gateways too"
+        raise Refused(f"The controller cannot be paused: it {reason}.", force)
+    if writer.workload.kind != "deployment":
+        message = f"The controller {writer.workload} is a {writer.workload.kind}, not a Deployment."
+        raise Refused(message, "Stop it with kubectl.")
+
+
+async def scale(api: Api, workload: Workload, who: str | None) -> None:
+    """Hold a Deployment at zero for `who`, or with None let it go. Count and note move as one."""
+    resource = Resource("deployments", workload.namespace, workload.name)
+    for tries_left in reversed(range(_TRIES)):
+        try:
+            deployment = await api.get(resource, objects.Deployment)
+            if deployment is None:
+                hint = f"See `kubectl get deployments -n {workload.namespace}`."
+                raise Refused(f"The controller's Deployment {workload} is gone.", hint)
+            if patch := _release(deployment) if who is None else _hold(deployment, who):
+                await api.send("patch", resource, body=patch)
+            return
+        except ApiError as error:
+            if error.status == 403:
+                raise Refused(error.message, error.hint) from None
+            if error.status != 409 or not tries_left:
+                raise
+
+
+def _hold(deployment: objects.Deployment, who: str) -> object:
+    replicas = deployment.spec.replicas
+    return _patch(deployment, 0, who, str(replicas)) if replicas else None
+
+
+def _release(deployment: objects.Deployment) -> object:
+    meta, replicas = deployment.metadata, deployment.spec.replicas
+    noted = meta.annotations.get(PAUSED_REPLICAS, "")
+    if paused_by(deployment) and noted.isdecimal():
+        return _patch(deployment, int(noted), None, None)
+    if not replicas:
+        message = f"The controller {meta.namespace}/{meta.name} was not stopped by kongtui."
+        command = f"kubectl scale deployment -n {meta.namespace} {meta.name} --replicas 1"
+        raise Refused(message, f"Find out why it is stopped, then run `{command}`.")
+    return _patch(deployment, replicas, None, None) if PAUSED_BY in meta.annotations else None
+
+
+def _patch(old: objects.Deployment, replicas: int, who: str | None, before: str | None) -> object:
+    notes = {PAUSED_BY: who, PAUSED_REPLICAS: before}
+    metadata = {"resourceVersion": old.metadata.resource_version, "annotations": notes}
+    return {"metadata": metadata, "spec": {"replicas": replicas}}
+
+
+async def failures(api: Api, namespace: str, writers: list[Writer]) -> list[ControllerEvent]:
+    """Events lie beside the faulty objects, so look in every namespace if that is allowed."""
+    try:
+        events = await _warnings(api, None)
+    except ApiError as error:
+        if error.status != 403:
+            raise
+        events = await _warnings(api, namespace)
+    found = [_reduced(event) for event in events if _concerns(event.involved_object, writers)]
+    newest = {(e.reason, e.object, e.message): e for e in sorted(found, key=lambda e: e.time)}
+    return sorted(newest.values(), key=lambda event: -event.time)
+
+
+async def _warnings(api: Api, namespace: str | None) -> list[objects.Event]:
+    pages = api.pages(
+        Resource("events", namespace), objects.Event, {"fieldSelector": "type=Warning"}
+    )
+    return [e async for page in pages for e in page.items or () if e.reason.endswith(_FAILURES)]
+
+
+def _concerns(subject: objects.Reference, writers: list[Writer]) -> bool:
+    """Only an Event on a controller's own pod shows which controller wrote it."""
+    return subject.kind != "Pod" or any(
+        writer.controller.kind == "operator"
+        or (
+            subject.namespace == writer.workload.namespace
+            and subject.name.startswith(writer.workload.name)
+        )
+        for writer in writers
+    )
+
+
+def _reduced(event: objects.Event) -> ControllerEvent:
+    subject = event.involved_object
+    name = "/".join(filter(None, (subject.namespace, subject.name)))
+    when: datetime | None = (
+        (event.series.last_observed_time if event.series else None)
+        or event.last_timestamp
+        or event.event_time
+        or event.metadata.creation_timestamp
+    )
+    time = when.timestamp() if when else 0.0
+    return ControllerEvent(time, event.reason, f"{subject.kind} {name}", event.message)
