@@ -1,0 +1,1 @@
+from tests.support.kube import connect, kube  # noqa: F401
