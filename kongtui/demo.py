@@ -1,0 +1,238 @@
+"""The real engine and console on a simulated fleet, with mishaps to try."""
+
+import asyncio
+import json
+import math
+import random
+import resource
+import signal
+import tempfile
+import time
+from collections.abc import AsyncIterator, Callable, Coroutine, Iterator
+from contextlib import AsyncExitStack, asynccontextmanager, chdir, contextmanager
+from dataclasses import replace
+from itertools import cycle, islice
+from pathlib import Path
+from typing import Any
+
+from engine.errors import BadInput
+from engine.options import AdminOptions, ClusterOptions, Options, RolloutOptions
+from engine.simulator.gateway import Database, Gateway
+from engine.simulator.server import Server
+from tui.keys import DemoAction
+from tui.loop_thread import LoopThread
+
+PROFILES = ("3.9", "3.4", "3.9-postgres", "3.9", "2.8")
+MOST_DATABASE_NODES = 3
+DOWN_SECONDS = 3
+BAKE_SECONDS = 2
+API_KEY = "demo-mobile-key"
+CONFIG = f"""\
+_format_version: "3.0"
+services:
+  - name: orders
+    url: http://orders-pool/v1
+    routes:
+      - name: orders
+        paths: [/orders]
+        plugins:
+          - name: key-auth
+            config:
+              key_names: [apikey]
+      - name: order-status
+        paths: ['~/orders/\\d+/status$']
+        methods: [GET]
+    plugins:
+      - name: rate-limiting
+        config:
+          minute: 600
+          policy: local
+  - name: catalog
+    url: http://catalog.shop.svc:8080
+    routes:
+      - name: catalog
+        paths: [/catalog]
+    plugins:
+      - name: proxy-cache
+        config:
+          strategy: memory
+  - name: checkout
+    url: http://checkout.shop.svc:8080
+    routes:
+      - name: checkout
+        paths: [/checkout]
+    plugins:
+      - name: session
+        config:
+          secret: demo-session-secret
+upstreams:
+  - name: orders-pool
+    targets:
+      - target: orders-a.shop.svc:8080
+      - target: orders-b.shop.svc:8080
+consumers:
+  - username: mobile-app
+    keyauth_credentials:
+      - key: {API_KEY}
+  - username: partner-acme
+    keyauth_credentials:
+      - key: demo-partner-key
+"""
+
+
+def _gateways(count: int) -> Iterator[Gateway]:
+    database, nodes = Database(), 0
+    for profile in islice(cycle(PROFILES), count):
+        if profile.endswith("-postgres") and nodes < MOST_DATABASE_NODES:
+            nodes += 1
+            yield Gateway(profile, database=database)
+        else:
+            gateway = Gateway(profile.removesuffix("-postgres"))
+            gateway.load_time = 0.3
+            yield gateway
+
+
+async def _traffic(gateways: list[Gateway]) -> None:
+    """Clients come in waves, and most stay away from a gateway that fails their orders."""
+    chance = random.Random(0)
+    tick = max(0.1, len(gateways) / 1000)
+    while True:
+        for index, gateway in enumerate(gateways):
+            reply = await gateway.handle("proxy", "GET", "/orders", {"apikey": API_KEY})
+            rate = 260 + 110 * math.sin(time.time() / 3 + index) + chance.uniform(-60, 60)
+            gateway.run.total_requests += round(rate * tick * (1 if reply.status == 200 else 0.1))
+        await asyncio.sleep(tick)
+
+
+@asynccontextmanager
+async def _fleet(count: int) -> AsyncIterator[list[Server]]:
+    # Each gateway has three listeners, and both ends of the console's connection are here too.
+    needed, (soft, hard) = 7 * count + 256, resource.getrlimit(resource.RLIMIT_NOFILE)
+    try:
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, needed), hard))
+    except ValueError:
+        message = f"{count} gateways need {needed} open files, which is more than is allowed."
+        raise BadInput(message, "Ask for fewer gateways, or raise `ulimit -Hn`.") from None
+    async with AsyncExitStack() as stack:
+        servers = [await stack.enter_async_context(Server(g)) for g in _gateways(count)]
+        traffic = asyncio.create_task(_traffic([server.gateway for server in servers]))
+        stack.callback(traffic.cancel)
+        yield servers
+
+
+class _Mishaps:
+    """Each does only what a colleague or a cluster might, and leaves the rest to the engine."""
+
+    def __init__(self, servers: list[Server], source: Path) -> None:
+        self._source = source
+        self._dbless = cycle(server for server in servers if not server.gateway.database)
+        self._limit = 600
+        self._restarts: set[asyncio.Task[None]] = set()
+
+    def actions(self, thread: LoopThread) -> list[DemoAction]:
+        def action(
+            key: str, label: str, tooltip: str, mishap: Callable[[], Coroutine[Any, Any, str]]
+        ) -> DemoAction:
+            return DemoAction(key, label, tooltip, lambda: thread.run(mishap()))
+
+        return [
+            action("1", "typo", "Break the source with a typo.", self.typo),
+            action("2", "bad change", "Make a wrong change that Kong accepts.", self.wrong),
+            action("3", "conflict", "Use a field that older versions lack.", self.conflict),
+            action("4", "restart", "Restart a gateway, which loses its config.", self.restart),
+            action("5", "drift", "Change a gateway behind kongtui's back.", self.drift),
+            action("6", "good change", "Mend the source, with a sound change.", self.good),
+        ]
+
+    def _edit(self, old: str = "", new: str = "") -> None:
+        # Every edit is new content, as the engine does not send reverted content again by itself.
+        self._limit += 100
+        text = CONFIG.replace("minute: 600", f"minute: {self._limit}")
+        self._source.write_text(text.replace(old, new))
+
+    async def typo(self) -> str:
+        self._edit("key_names:", "key_nmaes:")
+        return "kong.yaml now has a typo. No gateway gets it. 6 mends the file."
+
+    async def wrong(self) -> str:
+        self._edit("paths: [/orders]", "paths: [/odrers]")
+        return "/orders is now /odrers. Kong accepts that, and traffic will fall. r reverts."
+
+    async def conflict(self) -> str:
+        self._edit("key_names: [apikey]", "key_names: [apikey]\n              realm: shop")
+        return "key-auth now has a realm, which Kong 3.4 and 2.8 lack. c shows the conflict."
+
+    async def good(self) -> str:
+        self._edit()
+        return f"kong.yaml is sound, with a rate limit of {self._limit}. R shows the rollout."
+
+    async def restart(self) -> str:
+        server = next(self._dbless)
+
+        async def come_back() -> None:
+            await asyncio.sleep(DOWN_SECONDS)
+            server.gateway.restart()
+            await server.start()
+
+        await server.stop()
+        task = asyncio.create_task(come_back())
+        self._restarts.add(task)
+        task.add_done_callback(self._restarts.discard)
+        return f"{server.name} is restarting. It comes back empty in {DOWN_SECONDS} s."
+
+    async def drift(self) -> str:
+        server = next(self._dbless)
+        route = {"name": "catalog", "paths": ["/catalog"]}
+        service = {"name": "catalog", "url": "http://catalog.shop.svc:8080", "routes": [route]}
+        server.gateway.load(json.dumps({"_format_version": "2.1", "services": [service]}).encode())
+        return f"Someone loaded a config of their own into {server.name}. d shows it; p mends it."
+
+
+@contextmanager
+def demo_fleet(count: int, options: Options) -> Iterator[tuple[Options, list[DemoAction]]]:
+    """A running fleet, the options that reach it, and the demo's keys."""
+    thread, stack = LoopThread("simulator"), AsyncExitStack()
+
+    # Working in the folder lets findings say `kong.yaml`, not a long temporary path.
+    with tempfile.TemporaryDirectory(prefix="kongtui-demo-") as folder, chdir(folder):
+        try:
+            servers = thread.submit(stack.enter_async_context(_fleet(count))).result()
+            source = Path(folder, "kong.yaml")
+            source.write_text(CONFIG)
+            small = count <= 50
+            reaching = replace(
+                options,
+                state_dir=Path(folder, "state"),
+                state="local",
+                urls=tuple(server.url for server in servers),
+                admin=AdminOptions(),
+                cluster=ClusterOptions(),
+                rollout=RolloutOptions(bake=BAKE_SECONDS) if small else RolloutOptions(wave=250),
+                sources=(source.name,),
+                fleet="demo",
+                interval=min(options.interval, 1.0) if small else options.interval,
+                sync=not options.read_only,
+            )
+            yield reaching, _Mishaps(servers, source).actions(thread)
+        finally:
+            thread.submit(stack.aclose()).result()
+            thread.stop()
+
+
+async def _serve(count: int) -> None:
+    stopping = asyncio.Event()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        asyncio.get_running_loop().add_signal_handler(number, stopping.set)
+    async with _fleet(count) as servers:
+        print(",".join(server.url for server in servers), flush=True)
+        await stopping.wait()
+
+
+def run_demo(gateways: int, serve: bool, options: Options) -> None:
+    if serve:
+        asyncio.run(_serve(gateways))
+        return
+    from tui.app import run_console  # Serving needs no screen.
+
+    with demo_fleet(gateways, options) as (reaching, actions):
+        run_console(reaching, actions)

@@ -1,0 +1,177 @@
+"""The console: a stack of screens, and the newest snapshot for them to draw."""
+
+import asyncio
+import os
+import signal
+import sys
+from collections.abc import Awaitable, Mapping, Sequence
+from contextlib import suppress
+
+from rich.traceback import Traceback
+from textual.actions import ActionParseResult
+from textual.app import App
+from textual.dom import DOMNode
+from textual.notifications import SeverityLevel
+
+from engine.errors import KongtuiError
+from engine.options import Options
+from engine.sync.views import Snapshot
+from tui import themes, words
+from tui.keys import DemoAction
+from tui.link import Link
+from tui.palette import Actions
+from tui.screens.dialogs import Confirm
+from tui.screens.fleet import FleetScreen
+from tui.screens.help import Help
+from tui.screens.opening import Destination, OpeningScreen
+from tui.screens.page import Page
+from tui.text import clean
+
+REFRESH_SECONDS = 0.25
+
+
+class KongtuiApp(App[KongtuiError | None], inherit_bindings=False):
+    TITLE = "kongtui"
+    CSS_PATH = "console.tcss"
+    COMMANDS = {Actions}  # noqa: RUF012
+    NOTIFICATION_TIMEOUT = 4
+
+    def __init__(self, options: Options, demo: Sequence[DemoAction] = ()) -> None:
+        # With the terminal's own colours, Textual obeys NO_COLOR fully instead of using greys.
+        super().__init__(ansi_color=True if os.environ.get("NO_COLOR") else None)
+        self.options = options
+        self.demo = demo
+        self.link = Link(options)
+        self.snapshot: Snapshot | None = None
+        self.opening = OpeningScreen()
+        self.register_theme(themes.DARK)
+        self.register_theme(themes.LIGHT)
+        chosen = os.environ.get("TEXTUAL_THEME", themes.DARK.name)
+        self.theme = "ansi-dark" if self.no_color else chosen
+        for index, action in enumerate(demo):
+            self.bind(action.key, f"demo({index})")
+
+    def get_default_screen(self) -> OpeningScreen:
+        return self.opening
+
+    def on_mount(self) -> None:
+        self.run_worker(self._follow())
+        if not self.is_headless:
+            # Leave the terminal as it was found, and let go of the write lock.
+            for number in (signal.SIGTERM, signal.SIGHUP):
+                asyncio.get_running_loop().add_signal_handler(number, self.exit)
+
+    async def on_unmount(self) -> None:
+        await asyncio.to_thread(self.link.close)
+
+    async def _follow(self) -> None:
+        while True:
+            await asyncio.sleep(REFRESH_SECONDS)
+            if shown := self.snapshot:
+                reading = asyncio.ensure_future(self.link.snapshot())
+                # Drawing goes on while the engine is silent, so that the masthead can say so.
+                while not (await asyncio.wait([reading], timeout=1))[0]:
+                    self._redraw()
+                with suppress(KongtuiError):
+                    fresh = reading.result()
+                    if self.snapshot is shown:
+                        self.snapshot = fresh
+                self._redraw()
+
+    def _redraw(self) -> None:
+        page = next((s for s in reversed(self.screen_stack) if isinstance(s, Page)), None)
+        if page and page.is_mounted:
+            page.update()
+
+    @property
+    def rolling_out(self) -> bool:
+        rollout = self.snapshot and self.snapshot.rollout
+        applying = any(w.group == "apply" and not w.is_finished for w in self.workers)
+        return applying or bool(rollout and rollout.phase != "done")
+
+    async def show_fleet(self, snapshot: Snapshot) -> None:
+        self.unwind(1)
+        self.snapshot = snapshot
+        await self.push_screen(FleetScreen())
+
+    def unwind(self, depth: int) -> None:
+        """Close screens until `depth` are left: 1 is the opening screen, 2 the fleet."""
+        while len(self.screen_stack) > depth:
+            self.pop_screen()
+
+    def leave_for(self, destination: Destination) -> None:
+        self.unwind(1)
+        self.snapshot = None
+        self.opening.go(destination)
+
+    def tell(self, *lines: str, severity: SeverityLevel = "information") -> None:
+        text = "\n".join(clean(line[:500]) for line in lines if line)
+        self.clear_notifications()
+        self.notify(text, severity=severity, markup=False, timeout=4 + len(text) / 40)
+
+    def attempt(self, work: Awaitable[str | None]) -> None:
+        """Work in the background, and say how it went."""
+
+        async def attempting() -> None:
+            try:
+                if outcome := await work:
+                    self.tell(outcome)
+            except KongtuiError as error:
+                self.tell(error.message, error.hint, severity="error")
+
+        self.run_worker(attempting())
+
+    async def run_action(
+        self,
+        action: str | ActionParseResult,
+        default_namespace: DOMNode | None = None,
+        namespaces: Mapping[str, DOMNode] | None = None,
+    ) -> bool:
+        """Keys, clicks and the palette all come through here, so each refusal says why."""
+        page = default_namespace
+        if (
+            isinstance(page, Page)
+            and isinstance(action, str)
+            and page.focused is None
+            and (reason := page.why_not(action))
+        ):
+            self.tell(reason, severity="warning")
+            return True
+        return await super().run_action(action, default_namespace, namespaces)
+
+    async def action_help(self) -> None:
+        if isinstance(self.screen, Page):
+            await self.push_screen(Help(self.screen))
+
+    def action_demo(self, index: int) -> None:
+        self.attempt(self.demo[index].run())
+
+    def action_toggle_dark(self) -> None:
+        if not self.no_color:
+            self.theme = (themes.LIGHT if self.current_theme.dark else themes.DARK).name
+
+    async def action_quit(self) -> None:
+        if not (self.snapshot and self.rolling_out):
+            self.exit()
+            return
+        question = Confirm(
+            "Quit during a rollout?",
+            [(f"A rollout to {words.fleet_name(self.snapshot.fleet)} is under way.", "bold")],
+            [("Quitting stops it where it is, so gateways may be left on different configs.", "")],
+        )
+        await self.push_screen(question, lambda yes: self.exit() if yes else None)
+
+    def _fatal_error(self) -> None:
+        # Textual's own report prints local variables, and those hold unmasked configs.
+        self.panic(Traceback())
+
+
+def run_console(options: Options, demo: Sequence[DemoAction] = ()) -> None:
+    """Run until the operator quits. Raises the error if the first fleet cannot be opened."""
+    # The screen waits this long for the interpreter each time that the engine's thread has it.
+    sys.setswitchinterval(0.001)
+    app = KongtuiApp(options, demo)
+    if error := app.run():
+        raise error
+    if app.return_code:
+        raise KongtuiError("The console stopped on a fault of its own.", "The trace is above.")

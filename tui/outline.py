@@ -1,0 +1,106 @@
+"""A config as a tree to look through: routes under their service, plugins under their route."""
+
+from collections import defaultdict
+from collections.abc import Container, Iterator
+from dataclasses import dataclass, field
+
+from engine.config.kinds import kind_of
+from engine.config.model import Entity
+from engine.sync.plan import Browsing
+from tui.text import matches
+
+# An entity stands under the first of these that it refers to.
+_PARENTS = ("route", "service", "consumer", "upstream", "certificate", "set")
+_SECTIONS = ("services", "routes", "plugins", "consumers", "upstreams")
+_TELLING = {
+    "services": ("host", "port", "path"),
+    "routes": ("methods", "hosts", "paths", "expression"),
+    "upstreams": ("algorithm",),
+    "consumers": ("custom_id",),
+}
+
+
+@dataclass(slots=True, eq=False)
+class Node:
+    """All of its text is masked. A section has no entity."""
+
+    kind: str
+    name: str
+    about: str
+    depth: int
+    entity: Entity | None = None
+    searchable: str = ""
+    children: list["Node"] = field(default_factory=list)
+
+
+def _flat(value: object) -> str:
+    return " ".join(map(str, value)) if isinstance(value, list) else str(value)
+
+
+def outline(browsing: Browsing) -> list[Node]:
+    """The sections. This takes seconds for a large config."""
+    config, masker = browsing.config, browsing.masker
+    under: dict[tuple[str, str], list[Entity]] = defaultdict(list)
+    roots: dict[str, list[Entity]] = {name: [] for name in _SECTIONS}
+    for entity in config:
+        references = kind_of(entity.type).references
+        named = [(references[f], str(entity.fields.get(f))) for f in _PARENTS if f in references]
+        parent = next((p for p in named if p[1] in config.of(p[0])), None)
+        (under[parent] if parent else roots.setdefault(entity.type, [])).append(entity)
+
+    def shown(entity: Entity, names: tuple[str, ...]) -> str:
+        values = (
+            masker.value(entity, (n,), entity.fields[n]) for n in names if entity.fields.get(n)
+        )
+        return " ".join(map(_flat, values))
+
+    def node(entity: Entity, depth: int) -> Node:
+        kind, full = kind_of(entity.type).singular, masker.text(config.name_of(entity))
+        # The tree shows what it belongs to, so its name need not.
+        name = (
+            full if entity.named else f" {full}".partition(" on ")[0].partition(" of ")[0].strip()
+        )
+        about = shown(entity, _TELLING.get(entity.type, ()))
+        about += " disabled" if entity.fields.get("enabled") is False else ""
+        searchable = f"{kind} {full} {about} {shown(entity, ('tags',))}"
+        children = [node(child, depth + 1) for child in under.get((entity.type, entity.key), ())]
+        return Node(kind, name, about.strip(), depth, entity, searchable, children)
+
+    return [
+        Node(
+            "",
+            name.replace("_", " ").capitalize(),
+            f"{len(entities):,}",
+            0,
+            None,
+            "",
+            [node(e, 1) for e in entities],
+        )
+        for name, entities in roots.items()
+        if entities
+    ]
+
+
+def unfolded(nodes: list[Node], opened: Container[Node]) -> Iterator[Node]:
+    for node in nodes:
+        yield node
+        if node in opened:
+            yield from unfolded(node.children, opened)
+
+
+def found(nodes: list[Node], query: str) -> list[Node]:
+    """The entities that match, each after those that it stands under."""
+    result: list[Node] = []
+    for node in nodes:
+        below = found(node.children, query) if node.children else []
+        if below or (node.entity and matches(query, node.searchable)):
+            result += [node, *below]
+    return result
+
+
+def kubernetes_object(tags: object) -> str:
+    """The object that the Ingress Controller made an entity from, such as `Ingress shop/orders`."""
+    pairs = (str(tag).partition(":") for tag in (tags if isinstance(tags, list) else ()))
+    facts = {name: value for name, _, value in pairs}
+    name = "/".join(filter(None, [facts.get("k8s-namespace"), facts.get("k8s-name")]))
+    return f"{facts.get('k8s-kind', '')} {name}".strip() if "k8s-name" in facts else ""

@@ -1,0 +1,265 @@
+"""The first screen: whether all is well, which gateway is the odd one, why, and what mends it."""
+
+from textual.app import ComposeResult
+from textual.binding import Binding
+
+from engine.sync.views import Alert, GatewayView
+from tui import words
+from tui.keys import first_key, key, keymap
+from tui.screens.alerts import REMEDIES, AlertsScreen
+from tui.screens.browser import BrowserScreen
+from tui.screens.conflicts import ConflictsScreen
+from tui.screens.controller import ControllerScreen
+from tui.screens.dialogs import Confirm
+from tui.screens.diff import DiffScreen
+from tui.screens.events import EventsScreen
+from tui.screens.gateway import GatewayScreen, explain
+from tui.screens.history import HistoryScreen
+from tui.screens.operations import OperatingPage, write_keys
+from tui.screens.rollout import RolloutScreen
+from tui.text import Line, Tone, fit
+from tui.widgets import gateway_cells as cells
+from tui.widgets.banner import AlertClicked, Banner
+from tui.widgets.fleet_table import MANY, SORTS, FleetTable, Grouping
+from tui.widgets.masthead import MODES
+from tui.widgets.prose import Prose
+from tui.widgets.table import TitleClicked
+
+_NEED_A_GATEWAY = ("open", "diff", "browse", "mark")
+
+
+class FleetScreen(OperatingPage):
+    TITLE = "Fleet"
+    BINDINGS = keymap(
+        *write_keys("the marked gateways, or the fleet"),
+        key("h", "history", "history", "List the revisions, and roll back to one.", show=True),
+        key("d", "diff", "diff", "Compare the gateway with its peers or the source.", show=True),
+        key("c", "conflicts", "conflicts", "Show the findings for each profile.", show=True),
+        key("enter", "open", "detail", "Open the gateway, or unfold the group."),
+        key("b", "browse", "browse", "Look through the gateway's config.", show=True),
+        key("e", "events", "events", "Read the event log.", show=True),
+        key("D", "source_diff", "source diff", "Show what a push of the source would change."),
+        key("R", "rollout", "rollout", "Watch or steer the newest rollout."),
+        key("!", "alerts", "alerts", "List all alerts in full."),
+        key("i", "controller", "controller", "Show the Ingress Controller and its failures."),
+        key("space", "mark", "mark", "Mark the gateway or group for a push, revert or pause."),
+        key("v", "group", "group", "Group by content, by profile, or not at all.", show=True),
+        key("o", "sort", "sort", "Sort by the next column. Worst first is the default."),
+        key("O", "reverse", "reverse", "Reverse the sort."),
+        key("f", "switch", "fleets", "Choose another fleet or context."),
+        key("a", "allow", "allow", "Let kongtui read the Secret with the client certificate."),
+    )
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._banner = Banner(id="banner")
+        self.main = self._table = FleetTable()
+        self._table.grouping = "content" if len(self.snapshot.fleet.targets) > MANY else None
+        self._selection = Prose(id="selection", classes="pane")
+        self._log = Prose(id="log", classes="pane")
+
+    def body(self) -> ComposeResult:
+        yield self._banner
+        yield self._table
+        yield self._selection
+        yield self._log
+
+    @property
+    def gateway(self) -> GatewayView | None:
+        return self._table.current.gateway if self._table.current else None
+
+    def targets(self) -> tuple[str, ...]:
+        return tuple(sorted(self._table.marks))
+
+    def draw(self) -> None:
+        snapshot, table = self.snapshot, self._table
+        if table.marks:
+            table.marks &= {gateway.name for gateway in snapshot.gateways}
+        table.draw(snapshot, self.wanted_text)
+        table.name_as(self._table_title())
+        room = 2 if self.size.height < 32 else 4
+        alerts = snapshot.alerts[: room + (len(snapshot.alerts) == room + 1)]
+        self._banner.draw(snapshot, [self._remedy(alert) for alert in alerts])
+        row = table.current
+        self._selection.name_as(words.some([g.name for g in row.members], 2) if row else "")
+        self._selection.show(explain(row.gateway, snapshot) if row else [])
+        width, height = self._log.size
+        events = [fit(words.event_line(e), width) for e in reversed(snapshot.events[:height])]
+        self._log.name_as("Events")
+        self._log.show(events or words.empty("Nothing has happened yet."))
+
+    def _table_title(self) -> str:
+        table, total = self._table, len(self.snapshot.gateways)
+        parts = [f"Gateways {table.listed:,} of {total:,}" if table.listed < total else "Gateways"]
+        parts += [f"grouped by {table.grouping}"] if table.grouping else []
+        parts += [f"by {table.sorted_by[0].lower()}" if table.sorted_by else "worst first"]
+        parts += [f"{len(table.marks):,} marked"] if table.marks else []
+        return " · ".join(parts)
+
+    def _remedy(self, alert: Alert) -> Line:
+        """The key that helps. One that would act on another gateway is never offered."""
+        if not alert.remedy:
+            return []
+        action, label = REMEDIES[alert.remedy]
+        row = self._table.current
+        if action == "diff" and not alert.gateway:
+            action = "source_diff"
+        elif action in ("open", "diff") and alert.gateway:
+            here = row and not row.group and row.gateway.name == alert.gateway
+            action = action if here else "alerts"
+        if self.why_not(action):
+            return []
+        binding = next(binding for binding in self.own_keys() if binding.action == action)
+        return [(first_key(binding), "key"), (f" {label}", "")]
+
+    def why_not(self, action: str) -> str | None:
+        snapshot = self.snapshot
+        if action in _NEED_A_GATEWAY and not self.gateway:
+            return "No gateway is selected."
+        if action == "source_diff" and not snapshot.source:
+            return "There is no source. Start kongtui with -f to give one."
+        if action == "rollout" and not snapshot.rollout:
+            return "Nothing has been rolled out from this console."
+        if action == "controller" and not snapshot.fleet.controller:
+            return "No controller manages this fleet."
+        if action == "allow" and not any(alert.remedy == "secret" for alert in snapshot.alerts):
+            return "No Secret is needed."
+        if action in ("switch", "allow") and self.app.rolling_out:
+            return "A rollout is under way."
+        if action == "switch" and not snapshot.fleet.context:
+            return "These gateways were not found through a kubeconfig, so there are no others."
+        if action == "reverse" and not self._table.sorted_by:
+            return "Choose a column with o first."
+        return super().why_not(action)
+
+    def offers(self, binding: Binding) -> bool:
+        if binding.action == "controller":
+            return bool(self.snapshot.fleet.controller)
+        return super().offers(binding)
+
+    def legend(self) -> list[Line]:
+        entries: list[tuple[str, Tone, str]] = [
+            *(
+                (f"{sign} {name}", tone, text)
+                for name, ((sign, tone), text) in cells.HEALTH.items()
+            ),
+            ("? stale", "warn", "The last reading is older than it should be."),
+            *((name, tone, text) for name, (tone, text) in cells.SYNC.items()),
+            ("~hash", "", "A digest that kongtui computed, as a database gateway has no hash."),
+            *((mode.upper(), "bold", text) for mode, (_, text) in MODES.items()),
+        ]
+        lines: list[Line] = [[*fit([(n, tone)], 17), (text, "")] for n, tone, text in entries]
+        return [[("Words", "bold")], *lines]
+
+    def copied(self) -> str:
+        return self._table.text()
+
+    def action_back(self) -> None:
+        if self._table.marks and not self.wanted_text and not self.focused:
+            self._table.marks.clear()
+            self.update()
+        else:
+            super().action_back()
+
+    async def action_open(self) -> None:
+        row = self._table.current
+        if row and row.group:
+            self._table.opened ^= {row.group}
+            self._table.point_at(self._table.cursor)
+            self.update()
+        elif row:
+            await self.app.push_screen(GatewayScreen(row.gateway.name))
+
+    def action_mark(self) -> None:
+        table = self._table
+        names = table.current.names if table.current else set()
+        table.marks = table.marks - names if names <= table.marks else table.marks | names
+        table.move("down")
+
+    def action_group(self) -> None:
+        order: list[Grouping] = [None, "content", "profile", None]
+        self._table.grouping = order[order.index(self._table.grouping) + 1]
+        self._rearranged()
+
+    def action_sort(self) -> None:
+        titles = [None, *SORTS, None]
+        now = self._table.sorted_by
+        title = titles[titles.index(now[0] if now else None) + 1]
+        self._table.sorted_by = (title, title == "REQ/S") if title else None
+        self._rearranged()
+
+    def action_reverse(self) -> None:
+        if now := self._table.sorted_by:
+            self._table.sorted_by = now[0], not now[1]
+            self._rearranged()
+
+    def on_title_clicked(self, event: TitleClicked) -> None:
+        if event.title in SORTS:
+            self._table.sorted_by = event.title, self._table.sorted_by == (event.title, False)
+            self._rearranged()
+
+    def _rearranged(self) -> None:
+        self._table.rewind()
+        self._table.remeasure()
+        self.update()
+
+    async def action_diff(self) -> None:
+        if self.gateway:
+            await self.app.push_screen(DiffScreen(self.gateway.name))
+
+    async def action_source_diff(self) -> None:
+        await self.app.push_screen(DiffScreen(None))
+
+    async def action_browse(self) -> None:
+        if self.gateway:
+            await self.app.push_screen(BrowserScreen(self.gateway.name))
+
+    async def action_history(self) -> None:
+        await self.app.push_screen(HistoryScreen(self.targets()))
+
+    async def action_conflicts(self) -> None:
+        await self.app.push_screen(ConflictsScreen())
+
+    async def action_events(self) -> None:
+        await self.app.push_screen(EventsScreen())
+
+    async def action_rollout(self) -> None:
+        await self.app.push_screen(RolloutScreen())
+
+    async def action_controller(self) -> None:
+        await self.app.push_screen(ControllerScreen())
+
+    async def action_alerts(self) -> None:
+        await self.app.push_screen(AlertsScreen(self.mend))
+
+    def action_switch(self) -> None:
+        self.app.attempt(self.app.opening.offer_choices())
+
+    async def action_allow(self) -> None:
+        app, fleet = self.app, self.snapshot.fleet
+        secret = str(fleet.client_secret)
+
+        async def allow() -> None:
+            await app.link.session(lambda session: session.use_client_secret(secret))
+            app.leave_for(fleet)
+
+        question = Confirm(
+            "Client certificate",
+            [(f"Read the Secret {secret} for {words.fleet_name(fleet)}?", "bold")],
+            [("The Admin API asks for a client certificate, and the pods name that Secret.", "")],
+        )
+        await app.push_screen(question, lambda yes: app.attempt(allow()) if yes else None)
+
+    def on_alert_clicked(self, event: AlertClicked) -> None:
+        self.app.call_later(self.mend, event.alert)
+
+    async def mend(self, alert: Alert | None) -> None:
+        """Do what an alert suggests, for the gateway that it names."""
+        if alert is None or alert.remedy is None:
+            await self.action_alerts()
+        elif alert.remedy == "diff":
+            await self.app.push_screen(DiffScreen(alert.gateway))
+        elif alert.remedy == "detail" and alert.gateway:
+            await self.app.push_screen(GatewayScreen(alert.gateway))
+        else:
+            await self.app.run_action(REMEDIES[alert.remedy][0], self)

@@ -1,0 +1,168 @@
+"""One gateway: what it is, how it fares, and what has happened to it."""
+
+from bisect import bisect_left
+from collections.abc import Sequence
+
+from textual.app import ComposeResult
+
+from engine.history.ledger import Event
+from engine.sync.views import GatewayView, Sample, Snapshot
+from tui import words
+from tui.keys import key, keymap
+from tui.screens.browser import BrowserScreen
+from tui.screens.diff import DiffScreen
+from tui.screens.operations import OperatingPage, write_keys
+from tui.text import Line, Span, fit, join, matches, plain, wrap
+from tui.widgets import gateway_cells as cells
+from tui.widgets.rows import Rows
+from tui.widgets.sparks import bars
+
+LABEL = 13
+MOST_FINDINGS = 20
+_WRITES = ("push", "revert", "fill")
+
+
+def _findings(gateway: GatewayView, snapshot: Snapshot, most: int) -> list[Line]:
+    lines: list[Line] = []
+    for finding in snapshot.findings if gateway.errors or gateway.warnings else ():
+        if finding.severity != "note" and gateway.name in (finding.gateways or [gateway.name]):
+            lines.append(words.finding_line(finding))
+            if len(lines) == most:
+                break
+    return lines
+
+
+def explain(gateway: GatewayView, snapshot: Snapshot, findings: int = 1) -> list[Line]:
+    """Why it is as it is, and what to do about it."""
+    lines: list[Line] = []
+    if gateway.waiting:
+        return words.loading("Waiting for its first answer")
+    if gateway.problem:
+        grave = "bad" in (cells.HEALTH[gateway.health][0][1], cells.SYNC[gateway.sync][0])
+        lines.append(words.said(words.LEVELS["error" if grave else "warning"], gateway.problem, ""))
+        lines += [[(f"  {gateway.hint}", "dim")]] if gateway.hint else []
+    elif gateway.well and not gateway.stale:
+        running = f" on r{gateway.revision}" if gateway.revision else ""
+        lines.append(words.said(("●", "good"), f"Healthy and in sync{running}", ""))
+    if gateway.pause:
+        paused = f"Paused {words.pause_text(gateway.pause, snapshot.time)}"
+        lines.append(words.said(("‖", "warn"), paused, ""))
+    return lines + _findings(gateway, snapshot, findings)
+
+
+def _facts(g: GatewayView, now: float) -> list[tuple[str, Line]]:
+    computed: Line = [("computed by kongtui", "dim")] if g.hash_computed else []
+    facts: list[tuple[str, Line]] = [
+        ("health", cells.health(g, now)),
+        ("sync", cells.sync(g)),
+        ("version", cells.known(" ".join(filter(None, [g.version, g.edition])))),
+        ("dbmode", cells.known(g.dbmode)),
+        ("role", cells.known(g.role)),
+        ("router", cells.known(g.router_flavor)),
+        ("revision", cells.revision(g)),
+        ("answered", cells.known(f"{words.span_of(now - g.seen)} ago" if g.seen else None)),
+        ("writes", [(f"{g.pushes} by this console" if g.writable else "not written to", "")]),
+    ]
+    if g.sync_status:
+        facts.append(("data plane", [(g.sync_status, "")]))
+    if pod := g.pod:
+        facts += [
+            ("node", cells.known(pod.node)),
+            ("restarts", [(str(pod.restarts), "warn" if pod.restarts else "")]),
+            ("age", [(words.span_of(now - pod.created), "")]),
+            ("image", cells.known(pod.image)),
+        ]
+    return [*facts, ("hash", join([cells.known(g.config_hash), computed], "  "))]
+
+
+def _grid(facts: list[tuple[str, Line]], width: int) -> list[Line]:
+    """Facts side by side. A long one takes the room of two."""
+    cell, lines = 36, list[list[Span]]([[]])
+    for name, value in facts:
+        line = [*fit([(name, "dim")], LABEL - 2), *value]
+        size = min(width, cell * (len(plain(line)) // cell + 1))
+        if len(plain(lines[-1])) + size > width:
+            lines.append([])
+        lines[-1] += fit(line, size)
+    return list(lines)
+
+
+def _charts(samples: Sequence[Sample], writes: list[Event], width: int, height: int) -> list[Line]:
+    samples = samples[-(width - LABEL - 16) :]
+    if not samples:
+        return words.empty("No readings of its traffic yet.")
+    step = max(1, min(3, (width - LABEL - 16) // 60))
+    samples = samples[-((width - LABEL - 16) // step) :]
+    lines: list[Line] = []
+    for name, field in (
+        ("requests/s", "rate"),
+        ("connections", "connections"),
+        ("memory MiB", "memory"),
+    ):
+        values = [getattr(sample, field) for sample in samples]
+        chart = bars([value for value in values for _ in range(step)], height)
+        lines += [[(" " * LABEL, ""), (row, "info")] for row in chart[:-1]]
+        latest: Span = (f" {words.amount(values[-1])}", "bold")
+        peak: Span = (f"  max {words.amount(max(values))}", "dim")
+        lines.append([*fit([(name, "dim")], LABEL), (chart[-1], "info"), latest, peak])
+    marks, times = "", [sample.time for sample in samples]
+    for event in reversed(writes):
+        if event.time >= times[0]:
+            column = step * min(bisect_left(times, event.time), len(times) - 1)
+            marks = marks.ljust(column)[:column] + f"▲r{event.revision}"
+    since: Span = (f"since {words.clock(times[0])}", "dim")
+    return [
+        *lines,
+        [*fit([("pushes", "dim")], LABEL), (marks.ljust(step * len(times)) + " ", "key"), since],
+    ]
+
+
+class GatewayScreen(OperatingPage):
+    TITLE = "Gateway"
+    BINDINGS = keymap(
+        *write_keys("this gateway"),
+        key("d", "diff", "diff", "Compare it with its peers or the source.", show=True),
+        key("b", "browse", "browse", "Look through its config.", show=True),
+    )
+
+    def __init__(self, name: str) -> None:
+        super().__init__()
+        self._gateway = name
+        self.main = self._list = Rows[Line](lambda line: line)
+
+    def body(self) -> ComposeResult:
+        yield self._list
+
+    def targets(self) -> tuple[str, ...]:
+        return (self._gateway,)
+
+    def draw(self) -> None:
+        snapshot, width = self.snapshot, self.size.width - 4
+        self._list.name_as(self._gateway)
+        gateway = next((g for g in snapshot.gateways if g.name == self._gateway), None)
+        if gateway is None:
+            self._list.show((), words.empty("This gateway has left the fleet."))
+            return
+        events = [event for event in snapshot.events if self._gateway in event.gateways]
+        writes = [event for event in events if event.action in _WRITES and event.revision]
+        height = 1 if self.size.height < 32 else 3
+        lines: list[Line] = [
+            *(p for line in explain(gateway, snapshot, MOST_FINDINGS) for p in wrap(line, width)),
+            [],
+            *_grid(_facts(gateway, snapshot.time), width),
+            [],
+            *_charts(gateway.samples, writes, width, height),
+            [],
+            *map(words.event_line, events),
+        ]
+        shown = [line for line in lines if matches(self.wanted_text, plain(line))]
+        self._list.show(shown, words.empty("No line matches the filter."))
+
+    def copied(self) -> str:
+        return "\n".join(plain(line).rstrip() for line in self._list.items)
+
+    async def action_diff(self) -> None:
+        await self.app.push_screen(DiffScreen(self._gateway))
+
+    async def action_browse(self) -> None:
+        await self.app.push_screen(BrowserScreen(self._gateway))

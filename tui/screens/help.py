@@ -1,0 +1,53 @@
+"""The keys of a screen, read from its bindings."""
+
+from collections.abc import Iterable
+
+from textual.app import ComposeResult
+from textual.binding import Binding
+
+from tui.keys import key, keymap
+from tui.screens.dialogs import Dialog
+from tui.screens.page import Page
+from tui.text import Line, fit, wrap
+from tui.widgets.keybar import Hint
+from tui.widgets.rows import Move, Rows
+
+KEY_WIDTH = 17
+
+
+class Help(Dialog[None]):
+    BINDINGS = keymap(
+        key("?,q", "cancel", "close", "Close the help."),
+        *(binding for binding in Page.own_keys() if binding.action.startswith("move")),
+    )
+
+    def __init__(self, page: Page) -> None:
+        hints = Hint("j k", "scroll", "move('page-down')"), Hint("esc", "close", "cancel")
+        super().__init__("Help", *hints)
+        self._page = page
+        self._list: Rows[Line] = Rows(lambda line: line)
+
+    def body(self) -> ComposeResult:
+        yield self._list
+
+    def _section(self, title: str, bindings: Iterable[Binding]) -> list[Line]:
+        lines: list[Line] = [[(title, "bold")]]
+        for binding in bindings:
+            keys = fit([(binding.key_display or binding.key, "key")], KEY_WIDTH)
+            if reason := self._page.why_not(binding.action):
+                lines.append([*keys, (f"{binding.tooltip} Not now: {reason}", "dim")])
+            else:
+                lines.append([*keys, (binding.tooltip, "")])
+        return [*lines, []]
+
+    def on_resize(self) -> None:
+        page = self._page
+        lines = self._section(str(page.TITLE), page.own_keys())
+        if demo := page.app.demo:
+            lines += self._section("Demo", (key(a.key, "demo", a.label, a.tooltip) for a in demo))
+        lines += self._section(str(Page.TITLE), Page.own_keys()) + page.legend()
+        width = min(self.size.width, 110) - 10
+        self._list.show([part for line in lines for part in wrap(line, width, KEY_WIDTH)])
+
+    def action_move(self, move: Move) -> None:
+        self._list.move(move)

@@ -1,0 +1,143 @@
+"""Interactive rollback: the revisions, each beside its diff against what runs now."""
+
+from collections import Counter
+
+from textual.app import ComposeResult
+from textual.containers import Container
+
+from engine.history.ledger import Outcome, Revision
+from tui import words
+from tui.keys import key, keymap
+from tui.screens.browser import BrowserScreen
+from tui.screens.diff import show_comparison
+from tui.screens.operations import OperatingPage
+from tui.screens.page import SIDE_KEYS
+from tui.screens.plan import RevertScreen
+from tui.text import Line, Span, join, matches
+from tui.widgets.changes import Changes
+from tui.widgets.prose import Prose
+from tui.widgets.table import Column, Table
+
+_OUTCOMES: dict[Outcome, Span] = {
+    "valid": ("✓", "good"),
+    "rejected": ("✗", "bad"),
+    "reverted": ("↩", "warn"),
+    "observed": ("○", "info"),
+}
+
+
+def _searchable(r: Revision) -> str:
+    return f"r{r.number} {r.outcome} {r.origin} {r.author} {r.message}"
+
+
+def _about(revision: Revision) -> list[Line]:
+    facts = f"{words.count(revision.entities, 'entity', 'entities')} from {revision.origin}"
+    lines: list[Line] = [
+        [(f"{facts}, by {revision.author} at {words.clock(revision.time)}", "dim")]
+    ]
+    lines += [[(revision.message, "")]] if revision.message else []
+    return lines + (
+        [words.said(words.LEVELS["error"], revision.problem)] if revision.problem else []
+    )
+
+
+class HistoryScreen(OperatingPage):
+    TITLE = "History"
+    BINDINGS = keymap(
+        key("enter,r", "open", "revert to this", "Plan a revert to the revision.", show=True),
+        key("tab", "basis", "other diff", "Diff against now, or the one before.", show=True),
+        key("b", "browse", "browse", "Look through the revision's config.", show=True),
+        *SIDE_KEYS,
+    )
+
+    def __init__(self, gateways: tuple[str, ...] = ()) -> None:
+        super().__init__()
+        self._gateways = gateways
+        self._runners: Counter[int | None] = Counter()
+        self._against_now = True
+        self._compared: object = None
+        self.main = self._table = Table[Revision](lambda revision: revision.number)
+        self._table.columns = [
+            Column("REV", lambda r: [(f"r{r.number}", "bold")]),
+            Column("OUTCOME", lambda r: words.said(_OUTCOMES[r.outcome], r.outcome)),
+            Column("AGE", lambda r: [(words.span_of(self.snapshot.time - r.time), "dim")]),
+            Column("NOW", self._standing),
+            Column("ENTITIES", lambda r: [(f"{r.entities:,}", "dim")], spare=1),
+            Column("BY", lambda r: [(r.author, "dim")], spare=2),
+            Column("ABOUT", lambda r: [(r.message or r.origin, "")], least=16, prose=True),
+        ]
+        self._about = Prose(id="about", classes="pane")
+        self.side = self._changes = Changes()
+
+    def body(self) -> ComposeResult:
+        with Container(id="split"):
+            with Container(id="left"):
+                yield self._table
+                yield self._about
+            yield self._changes
+
+    def _standing(self, revision: Revision) -> Line:
+        running, snapshot = self._runners[revision.number], self.snapshot
+        parts: list[Line] = [[(f"● runs on {running:,}", "good")]] if running else []
+        for name, holder in (("wanted", snapshot.wanted), ("last valid", snapshot.last_valid)):
+            parts += [[(name, "info")]] if holder and holder.number == revision.number else []
+        return join([*parts, [("trial", "warn")] if revision.trial else []], ", ")
+
+    def draw(self) -> None:
+        snapshot = self.snapshot
+        self._runners = Counter(gateway.revision for gateway in snapshot.gateways)
+        shown = [r for r in snapshot.revisions if matches(self.wanted_text, _searchable(r))]
+        self._table.name_as("History · newest first")
+        notice = "No revision matches." if snapshot.revisions else "There are no revisions yet."
+        self._table.show(shown, words.empty(notice))
+        revision = self._table.current
+        self._about.name_as(f"r{revision.number}" if revision else "")
+        self._about.show(_about(revision) if revision else [])
+        # What runs now is part of the question, so a push from elsewhere asks it again.
+        running = {gateway.content for gateway in snapshot.gateways}
+        question = revision and revision.number, self._against_now and running
+        if question != self._compared:
+            self._compared = question
+            self._compare(revision)
+
+    def _compare(self, revision: Revision | None) -> None:
+        self.workers.cancel_group(self, "compare")
+        if revision is None or not revision.digest:
+            self._changes.name_as("")
+            self._changes.say(words.empty("There is no config to compare."))
+            return
+        number = revision.number
+        if self._against_now:
+            self._changes.name_as(f"What a revert to r{number} would change")
+            show_comparison(self, self._changes, "fleet", str(number))
+        elif before := [r for r in self.snapshot.revisions if r.number < number and r.digest]:
+            self._changes.name_as(f"What r{number} changed since r{before[0].number}")
+            show_comparison(self, self._changes, str(before[0].number), str(number))
+        else:
+            self._changes.name_as(f"What r{number} changed")
+            self._changes.say(words.empty("It is the oldest revision."))
+
+    def why_not(self, action: str) -> str | None:
+        revision = self._table.current
+        if action not in ("open", "browse"):
+            return None
+        if revision is None:
+            return "No revision is selected."
+        if not revision.digest:
+            return f"r{revision.number} could not be read as a config."
+        return super().why_not("revert") if action == "open" else None
+
+    def copied(self) -> str:
+        return self._changes.text()
+
+    def action_basis(self) -> None:
+        self._against_now = not self._against_now
+        self.update()
+
+    async def action_open(self) -> None:
+        if revision := self._table.current:
+            await self.app.push_screen(RevertScreen(revision.number, self._gateways))
+
+    async def action_browse(self) -> None:
+        if revision := self._table.current:
+            await self.app.push_screen(BrowserScreen(str(revision.number)))

@@ -1,0 +1,94 @@
+"""Finding and opening a fleet: what shows until there is one, and the switcher."""
+
+from functools import partial
+
+from textual.app import ComposeResult
+
+from engine.errors import KongtuiError
+from engine.fleet import Fleet
+from tui import words
+from tui.keys import key, keymap
+from tui.screens.dialogs import Chooser
+from tui.screens.page import Page
+from tui.text import Line, join
+from tui.widgets.rows import Rows
+
+Destination = Fleet | str | None
+"""A fleet, a context to look in, or None for what the options say."""
+
+
+def _fleet_line(fleet: Fleet, current: Fleet | None) -> Line:
+    facts = [words.count(len(fleet.targets), "gateway")]
+    facts += [f"managed by {fleet.controller.name}"] if fleet.controller else []
+    facts += ["open now"] if current and current.id == fleet.id else []
+    return join([[("fleet    ", "dim"), (fleet.name, "bold")], [(", ".join(facts), "dim")]])
+
+
+class OpeningScreen(Page):
+    TITLE = "Opening a fleet"
+    BINDINGS = keymap(
+        key("r", "retry", "retry", "Try again.", show=True),
+        key("f", "switch", "fleets", "Choose another fleet or context.", show=True),
+    )
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.main = Rows[Line](lambda line: line)
+        self._destination: Destination = None
+        self._first = True
+        self._busy = True
+
+    def body(self) -> ComposeResult:
+        yield self.main
+
+    def on_mount(self) -> None:
+        self.go(None)
+
+    def why_not(self, action: str) -> str | None:
+        if action in ("retry", "switch") and self._busy:
+            return "Still looking."
+        return "There is nothing to filter." if action == "filter" else super().why_not(action)
+
+    def go(self, destination: Destination) -> None:
+        self._destination, self._busy = destination, True
+        if isinstance(destination, Fleet):
+            self.main.show((), words.loading(f"Opening {words.fleet_name(destination)}"))
+        else:
+            where = f" in context {destination}" if destination else ""
+            self.main.show((), words.loading(f"Looking for gateways{where}"))
+        self.fetch("open", partial(self._open, destination), self._opened)
+
+    async def _open(self, destination: Destination) -> None:
+        link = self.app.link
+        fleet = destination if isinstance(destination, Fleet) else await link.find(destination)
+        if fleet:
+            await link.open(fleet)
+            await self.app.show_fleet(await link.snapshot())
+        else:
+            self.main.show((), words.empty("There are several fleets here. Choose one with f."))
+            await self.offer_choices()
+
+    def _opened(self, result: KongtuiError | None) -> None:
+        if result and self._first:
+            self.app.exit(result)
+        elif result:
+            self.main.show((), words.failure(result))
+        self._first = self._busy = False
+
+    async def offer_choices(self) -> None:
+        fleets, contexts = await self.app.link.choices()
+        current = self.app.snapshot.fleet if self.app.snapshot else None
+        choices: list[tuple[Line, Fleet | str]] = [(_fleet_line(f, current), f) for f in fleets]
+        choices += [([("context  ", "dim"), (name, "")], name) for name in contexts]
+
+        def chosen(choice: Fleet | str | None) -> None:
+            if choice:
+                self.app.leave_for(choice)
+
+        await self.app.push_screen(Chooser("Fleets and contexts", choices), chosen)
+
+    def action_retry(self) -> None:
+        self.go(self._destination)
+
+    def action_switch(self) -> None:
+        self.app.attempt(self.offer_choices())

@@ -1,0 +1,201 @@
+"""A write, shown in full before it is confirmed."""
+
+from collections import defaultdict
+from collections.abc import Awaitable
+from typing import TYPE_CHECKING
+
+from textual.app import ComposeResult
+from textual.binding import Binding
+
+from engine.config.finding import errors, worst_first
+from engine.errors import KongtuiError
+from engine.sync.plan import Plan
+from tui import words
+from tui.keys import key, keymap
+from tui.screens.dialogs import Prompt, TypedConfirm
+from tui.screens.page import FleetPage
+from tui.screens.rollout import RolloutScreen
+from tui.text import Line, Span, wrap
+from tui.widgets.changes import SIDEWAYS_KEYS, Changes
+from tui.widgets.prose import Prose
+
+if TYPE_CHECKING:
+    from engine.sync.engine import Engine
+
+_STEPS: dict[str, Span] = {
+    "write": ("→ write    ", "info"),
+    "unchanged": ("= unchanged", "dim"),
+    "skip": ("○ skip     ", "warn"),
+}
+MOST_FINDINGS = 50
+
+
+def _summary(plan: Plan) -> list[Line]:
+    """Why it cannot go ahead comes first, then who gets what, then what else to know."""
+    lines: list[Line] = words.failure(plan.refusal) if plan.refusal else []
+    serious = [f for f in worst_first(plan.findings) if f.severity != "note"]
+    for finding in serious[:MOST_FINDINGS]:
+        lines.append(words.finding_line(finding))
+        if finding.severity == "error":
+            where = f"On {words.some(finding.gateways)}. " if finding.gateways else ""
+            lines += [[(f"  {where}{finding.hint}", "dim")]] if where or finding.hint else []
+    if len(serious) > MOST_FINDINGS:
+        lines += words.empty(f"and {len(serious) - MOST_FINDINGS:,} more findings")
+    alike: dict[tuple[str, str], list[str]] = defaultdict(list)
+    for step in plan.steps:
+        alike[step.action, step.note].append(step.name)
+    for (action, note), names in sorted(alike.items(), reverse=True):
+        lines.append([_STEPS[action], (f" {words.some(names)}", ""), (f"  {note}", "dim")])
+    return [*lines, *(words.said(words.LEVELS["info"], note, "") for note in plan.notes)]
+
+
+class PlanScreen(FleetPage):
+    TITLE = "Plan"
+    BINDINGS = keymap(
+        key("y", "confirm", "confirm", "Carry out the plan.", show=True),
+        key("n", "cancel", "cancel", "Leave, and write nothing."),
+        key("m", "message", "message", "Say why, for the history and the event log.", show=True),
+        key("t", "targets", "targets", "In a revert, keep or restore upstream targets.", show=True),
+        key("ctrl+r", "replan", "plan again", "Make the plan again from how things are now."),
+        *SIDEWAYS_KEYS,
+    )
+
+    def __init__(self, gateways: tuple[str, ...]) -> None:
+        super().__init__()
+        self.gateways = gateways
+        self.keep_targets: bool | None = None
+        self._plan: Plan | None = None
+        self._failed = False
+        self._message = ""
+        self.main = self._changes = Changes()
+        self._question = Prose(id="question")
+
+    def make(self, engine: "Engine") -> Awaitable[Plan]:
+        raise NotImplementedError
+
+    def body(self) -> ComposeResult:
+        yield self._changes
+        yield self._question
+
+    def on_mount(self) -> None:
+        self.action_replan()
+
+    def action_replan(self) -> None:
+        self._plan, self._failed = None, False
+        self._changes.name_as("Plan")
+        self._changes.say(words.loading("Checking the config and comparing it with the fleet"))
+        self.fetch("plan", lambda: self.app.link.ask(self.make), self._planned)
+
+    def _planned(self, plan: Plan | KongtuiError) -> None:
+        if isinstance(plan, KongtuiError):
+            self._failed = True
+            self._changes.say(words.failure(plan))
+            return
+        self._plan = plan
+        self._changes.name_as(plan.title)
+        summary = [part for line in _summary(plan) for part in wrap(line, self.size.width - 4)]
+        self._changes.load(self.app.link, plan.sets, summary)
+
+    def draw(self) -> None:
+        self._changes.narrow(self.wanted_text)
+        reason = self.why_not("confirm")
+        self._question.set_class(bool(reason), "closed")
+        fleet = words.fleet_name(self.snapshot.fleet)
+        if reason or not self._plan:
+            sign = words.LEVELS["error" if self._plan or self._failed else "note"]
+            self._question.show([words.said(sign, f"{reason} Nothing was written to {fleet}.")])
+            return
+        plan = self._plan
+        verb = "Push" if plan.kind == "push" else "Revert"
+        verb = f"Resume the fleet and {verb.lower()}" if plan.needs_resume else verb
+        number = plan.revision.number if plan.revision else 0
+        what = f" {'to ' if plan.kind == 'revert' else ''}r{number}" if number else ""
+        reach = f"{len(plan.writes):,} of {words.count(len(self.snapshot.gateways), 'gateway')}"
+        lines: list[Line] = [
+            [(f"{verb}{what}: write to {reach} of {fleet}?", "bold"), ("  y", "key"), (" yes", "")]
+        ]
+        if plan.keeps_targets is not None:
+            choice = "stay as they are now" if plan.keeps_targets else "go back too"
+            lines.append([(f"Upstream targets {choice}.", ""), ("  t", "key"), (" change", "")])
+        if self._message:
+            lines.append([("Message: ", "dim"), (self._message, "")])
+        self._question.show(lines)
+
+    def why_not(self, action: str) -> str | None:
+        plan = self._plan
+        if action not in ("confirm", "message", "targets"):
+            return super().why_not(action)
+        if plan is None:
+            return "There is no plan." if self._failed else "The plan is not ready yet."
+        if action == "targets":
+            return "Upstream targets do not differ." if plan.keeps_targets is None else None
+        if plan.refusal:
+            return f"Refused: {plan.refusal.message}"
+        if plan.blocked:
+            return f"Blocked by {words.count(len(errors(plan.findings)), 'error')}."
+        return None
+
+    def offers(self, binding: Binding) -> bool:
+        return binding.show and not (binding.action == "targets" and self.why_not("targets"))
+
+    def copied(self) -> str:
+        return self._changes.text()
+
+    def action_cancel(self) -> None:
+        self.app.pop_screen()
+
+    def action_targets(self) -> None:
+        self.keep_targets = not (self._plan and self._plan.keeps_targets)
+        self.action_replan()
+
+    async def action_message(self) -> None:
+        def keep(message: str | None) -> None:
+            self._message = self._message if message is None else message
+
+        why: Line = [("Why is this change made?", "")]
+        await self.app.push_screen(Prompt("Message", why, value=self._message), keep)
+
+    async def action_confirm(self) -> None:
+        plan, fleet = self._plan, self.snapshot.fleet
+        assert plan
+        if not plan.guards:
+            await self._apply(plan)
+            return
+        dialog = TypedConfirm(
+            "This deletes a lot",
+            "delete",
+            [(f"{plan.title}, on {words.fleet_name(fleet)}", "bold")],
+            *map(words.finding_line, plan.guards),
+        )
+        app = self.app
+
+        def typed(phrase: str | None) -> None:
+            if phrase:
+                app.call_later(self._apply, plan)
+
+        await app.push_screen(dialog, typed)
+
+    async def _apply(self, plan: Plan) -> None:
+        message = self._message
+        rollout = RolloutScreen(
+            lambda engine: engine.apply(
+                plan, message=message, resume=plan.needs_resume, allow_deletes=bool(plan.guards)
+            )
+        )
+        app = self.app
+        app.unwind(2)
+        await app.push_screen(rollout)
+
+
+class PushScreen(PlanScreen):
+    def make(self, engine: "Engine") -> Awaitable[Plan]:
+        return engine.plan_push(self.gateways)
+
+
+class RevertScreen(PlanScreen):
+    def __init__(self, to: int | None, gateways: tuple[str, ...]) -> None:
+        super().__init__(gateways)
+        self._to = to
+
+    def make(self, engine: "Engine") -> Awaitable[Plan]:
+        return engine.plan_revert(self._to, self.gateways, self.keep_targets)

@@ -1,0 +1,206 @@
+"""A rollout as it lands: its stages, each gateway's progress, and the keys that steer it."""
+
+from collections import Counter
+from collections.abc import Awaitable, Callable
+from typing import TYPE_CHECKING, Literal
+
+from textual.app import ComposeResult
+from textual.binding import Binding
+
+from engine.config.finding import errors
+from engine.errors import KongtuiError
+from engine.sync.views import Delivery, RolloutView
+from tui import words
+from tui.keys import key, keymap
+from tui.screens.dialogs import Confirm
+from tui.screens.page import FleetPage
+from tui.text import Line, Span, Tone, join, matches
+from tui.widgets.prose import Prose
+from tui.widgets.table import Column, Table
+
+if TYPE_CHECKING:
+    from engine.sync.engine import Engine
+
+# In the order in which they are listed: trouble first, then what is moving.
+_STATES: dict[str, Span] = {
+    "rejected": ("✗", "bad"),
+    "failed": ("✗", "bad"),
+    "sending": ("→", "info"),
+    "probing": ("◌", "info"),
+    "rolled-back": ("↩", "warn"),
+    "skipped": ("○", "warn"),
+    "applied": ("✓", "good"),
+    "waiting": ("·", "dim"),
+    "unchanged": ("=", "dim"),
+}
+_ORDER = {state: place for place, state in enumerate(_STATES)}
+_OPEN = ("waiting", "sending", "probing")
+
+
+def _bar(done: int, total: int, width: int, tone: Tone = "info") -> Line:
+    filled = width * done // total if total else width
+    return [("━" * filled, tone), ("┄" * (width - filled), "dim")]
+
+
+def _progress(delivery: Delivery) -> Line:
+    if not delivery.total:
+        return []
+    tally = f" {delivery.done:,}/{delivery.total:,}"
+    return [*_bar(delivery.done, delivery.total, 10), (tally, "")]
+
+
+def _phase(rollout: RolloutView, now: float) -> Line:
+    if rollout.phase == "done":
+        return words.said(("✓", "good") if rollout.ok else ("✗", "bad"), rollout.summary)
+    if rollout.phase == "held":
+        return words.said(("‖", "warn"), "Held. Nothing more is sent until you promote or abort.")
+    if rollout.phase == "rolling-back":
+        return words.said(("↩", "warn"), "Rolling back")
+    if rollout.phase == "baking":
+        left = words.span_of((rollout.bake_until or now) - now + 1)
+        return words.said(("◌", "info"), f"Baking: the next stage starts in {left}")
+    return words.said(("◌", "info"), rollout.phase.capitalize())
+
+
+def _stages(rollout: RolloutView) -> Line:
+    troubled = {d.stage for d in rollout.deliveries if _STATES[d.state][1] == "bad"}
+    undone = {d.stage for d in rollout.deliveries if d.state == "rolled-back"}
+    parts: list[Line] = []
+    for index, title in enumerate(rollout.stages):
+        running = index == len(rollout.stages) - 1 and rollout.phase in ("sending", "verifying")
+        state = "failed" if index in troubled else "rolled-back" if index in undone else "applied"
+        parts.append(words.said(_STATES["sending" if running else state], title))
+    if waiting := sum(d.state == "waiting" and d.stage is None for d in rollout.deliveries):
+        parts.append([(f"{waiting:,} to come", "dim")])
+    return join(parts, "  ›  ")  # noqa: RUF001
+
+
+class RolloutScreen(FleetPage):
+    TITLE = "Rollout"
+    BINDINGS = keymap(
+        key("h", "steer('hold')", "hold", "Start no further stage until promoted.", show=True),
+        key("p", "steer('promote')", "promote", "End a hold or a bake, and go on.", show=True),
+        key("a", "steer('abort')", "abort", "Stop, and put back what was changed.", show=True),
+        key("enter", "open", "fleet", "Go back to the fleet. The rollout carries on."),
+    )
+
+    def __init__(self, start: Callable[["Engine"], Awaitable[RolloutView]] | None = None) -> None:
+        """With `start`, it shows that rollout. Without, whichever is the newest."""
+        super().__init__()
+        self._start = start
+        self._result: RolloutView | KongtuiError | None = None
+        self._head = Prose(id="rollout-head", classes="pane")
+        self._foot = Prose(id="selection", classes="pane")
+        self.main = self._table = Table[Delivery](lambda delivery: delivery.name)
+        self._table.columns = [
+            Column("GATEWAY", lambda d: [(d.name, "")], least=20, keep="end"),
+            Column("STAGE", self._stage_of, spare=1, optional=True),
+            Column("STATE", lambda d: words.said(_STATES[d.state], d.state)),
+            Column("WRITES", _progress, optional=True),
+            Column("", lambda d: [(d.message, "")], least=12, prose=True),
+        ]
+
+    def body(self) -> ComposeResult:
+        yield self._head
+        yield self._table
+        yield self._foot
+
+    def on_mount(self) -> None:
+        if self._start:
+            # The app's worker, as leaving this screen must not cancel the rollout.
+            self.app.run_worker(self._apply(self._start), group="apply")
+
+    async def _apply(self, start: Callable[["Engine"], Awaitable[RolloutView]]) -> None:
+        app = self.app
+        try:
+            self._result = await app.link.ask(start)
+            outcome, ok = [self._result.summary], self._result.ok
+        except KongtuiError as error:
+            self._result, outcome, ok = error, [error.message, error.hint], False
+        if self in app.screen_stack:
+            self.update()
+        else:
+            app.tell(*outcome, severity="information" if ok else "error")
+
+    @property
+    def _rollout(self) -> RolloutView | None:
+        if self._result:
+            return self._result if isinstance(self._result, RolloutView) else None
+        live = self.snapshot.rollout
+        # Until ours begins, the snapshot still holds the one before.
+        return None if self._start and live and live.phase == "done" else live
+
+    def _stage_of(self, delivery: Delivery) -> Line:
+        stages = self._rollout.stages if self._rollout else ()
+        known = delivery.stage is not None and delivery.stage < len(stages)
+        return [(stages[delivery.stage or 0], "dim")] if known else []
+
+    def draw(self) -> None:
+        rollout, result = self._rollout, self._result
+        if rollout is None:
+            failed = isinstance(result, KongtuiError) and words.failure(result)
+            self._head.name_as("Rollout")
+            self._head.show(failed or words.loading("Starting"))
+            self._table.show(())
+            return
+        number = f" r{rollout.revision}" if rollout.revision else ""
+        self._head.name_as(f"Push{number}" if rollout.kind == "push" else f"Revert to{number}")
+        states = Counter[str](d.state for d in rollout.deliveries)
+        total = len(rollout.deliveries)
+        tone: Tone = "info" if rollout.phase != "done" else "good" if rollout.ok else "bad"
+        bar = _bar(total - sum(states[s] for s in _OPEN), total, self.size.width // 4, tone)
+        tally: list[Line] = [[(f"{states[s]:,} {s}", _STATES[s][1])] for s in _ORDER if s in states]
+        lines = [_phase(rollout, self.snapshot.time), _stages(rollout), join([bar, *tally], "  ")]
+        lines += map(words.finding_line, errors(rollout.findings)[:3])
+        self._head.show([line for line in lines if line])
+        shown = [d for d in rollout.deliveries if matches(self.wanted_text, f"{d.name} {d.state}")]
+        shown.sort(key=lambda d: _ORDER[d.state])
+        self._table.show(shown, words.empty("No gateway to list."))
+        if chosen := self._table.current:
+            self._foot.name_as(chosen.name)
+            self._foot.show([[(chosen.message or chosen.state, "")]])
+
+    def why_not(self, action: str) -> str | None:
+        rollout = self._rollout
+        if not action.startswith("steer"):
+            return super().why_not(action)
+        if rollout is None or rollout.phase == "done":
+            return "No rollout is under way."
+        if rollout.phase == "rolling-back":
+            return "It is being rolled back already."
+        if "hold" in action and rollout.phase == "held":
+            return "It is held already."
+        if "promote" in action and rollout.phase not in ("held", "baking"):
+            return "It is not held or baking."
+        return None
+
+    def offers(self, binding: Binding) -> bool:
+        over = self._result or (self._rollout and self._rollout.phase == "done")
+        if binding.action.startswith("steer"):
+            return not over
+        return binding.show or (binding.action == "open" and bool(over))
+
+    def copied(self) -> str:
+        chosen = self._table.current
+        return f"{chosen.name} {chosen.state} {chosen.message}".strip() if chosen else ""
+
+    def action_open(self) -> None:
+        self.app.unwind(2)
+
+    async def action_steer(self, order: Literal["hold", "promote", "abort"]) -> None:
+        app = self.app
+
+        def steer(yes: bool | None = True) -> None:
+            if yes:
+                app.attempt(app.link.call(lambda engine: engine.steer(order)))
+
+        if order == "hold":
+            steer()
+            return
+        effect = {
+            "promote": "The next stage starts now.",
+            "abort": "Gateways that took the new config are put back where they were.",
+        }
+        asked = f"{order.capitalize()} the rollout to {words.fleet_name(self.snapshot.fleet)}?"
+        question = Confirm(order.capitalize(), [(asked, "bold")], [(effect[order], "")])
+        await app.push_screen(question, steer)

@@ -1,0 +1,179 @@
+"""The fleet, a line for each gateway or for each group of gateways that are alike."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from engine.sync.views import GatewayView, Snapshot
+from tui import words
+from tui.text import Line, matches
+from tui.widgets import gateway_cells as cells
+from tui.widgets.sparks import bars
+from tui.widgets.table import Column, Table
+
+Grouping = Literal["content", "profile"] | None
+MANY = 50
+"""A larger fleet opens grouped."""
+SPARK = 10
+
+SORTS: dict[str, Callable[[GatewayView], Any]] = {
+    "GATEWAY": lambda g: g.name,
+    "VERSION": lambda g: [part.zfill(8) for part in (g.version or "").split(".")],
+    "DBMODE": lambda g: g.dbmode or "",
+    "HASH": lambda g: g.config_hash or "",
+    "REV": lambda g: g.revision or 0,
+    "HEALTH": lambda g: list(cells.HEALTH).index(g.health),
+    "SYNC": lambda g: list(cells.SYNC).index(g.sync),
+    "REQ/S": lambda g: g.samples[-1].rate if g.samples else 0,
+}
+
+
+@dataclass(frozen=True)
+class Row:
+    members: Sequence[GatewayView]
+    group: Hashable = None
+    """Set for the line that stands for a group."""
+    nested: bool = False
+
+    @property
+    def gateway(self) -> GatewayView:
+        return self.members[0]
+
+    @property
+    def names(self) -> set[str]:
+        return {gateway.name for gateway in self.members}
+
+
+def _searchable(g: GatewayView) -> str:
+    facts = [g.name, g.version, g.dbmode, g.role, g.config_hash, g.health, g.sync]
+    facts += ["paused" if g.pause else "", f"r{g.revision}" if g.revision else ""]
+    facts += [g.pod.node] if g.pod else []
+    return " ".join(filter(None, facts))
+
+
+def _shared(field: str, cell: Callable[[GatewayView], Line]) -> Callable[[Row], Line]:
+    """For a group: its commonest value, and how many others there are."""
+
+    def draw(row: Row) -> Line:
+        values = Counter(getattr(gateway, field) for gateway in row.members)
+        commonest = values.most_common(1)[0][0]
+        line = cell(next(g for g in row.members if getattr(g, field) == commonest))
+        return [*line, (f" +{len(values) - 1}", "dim")] if len(values) > 1 else line
+
+    return draw
+
+
+def _trend(field: Literal["rate", "connections", "memory"], length: int) -> Callable[[Row], Line]:
+    def draw(row: Row) -> Line:
+        live = [g.samples[-length:] for g in row.members if g.samples and not g.stale]
+        if not live or row.gateway.health == "unreachable":
+            return []
+        totals = [0.0] * max(map(len, live))
+        for samples in live:
+            for index, sample in enumerate(samples, -len(samples)):
+                totals[index] += getattr(sample, field)
+        return [(bars(totals)[0].rjust(length), "info"), (f" {words.amount(totals[-1]):>4}", "")]
+
+    return draw
+
+
+class FleetTable(Table[Row]):
+    def __init__(self) -> None:
+        super().__init__(lambda row: row.group or row.gateway.name, id="fleet")
+        self.marks: set[str] = set()
+        self.opened: set[Hashable] = set()
+        self.grouping: Grouping = None
+        self.listed = 0
+        self._prefix = ""
+        self._now = 0.0
+        self._drawn: tuple[object, ...] = ()
+
+    def draw(self, snapshot: Snapshot, query: str) -> None:
+        self._now = snapshot.time
+        self._prefix = f"{snapshot.fleet.namespace}/" if snapshot.fleet.namespace else ""
+        self.columns = self._columns(self.app.size.width)
+        view = (id(snapshot), snapshot.time, query, self.sorted_by, self.grouping, set(self.opened))
+        if view == self._drawn:
+            self.repaint()
+            return
+        self._drawn = view
+        gateways = [g for g in snapshot.gateways if not query or matches(query, _searchable(g))]
+        if self.sorted_by:
+            gateways.sort(key=SORTS[self.sorted_by[0]], reverse=self.sorted_by[1])
+        self.listed = len(gateways)
+        notice = "No gateway matches the filter." if query else "This fleet has no gateways now."
+        self.show(self._rows(gateways), words.empty(notice))
+
+    def _rows(self, gateways: list[GatewayView]) -> list[Row]:
+        if not self.grouping:
+            return [Row((gateway,)) for gateway in gateways]
+        groups: dict[Hashable, list[GatewayView]] = defaultdict(list)
+        for g in gateways:
+            # State is part of the key, so that a sick gateway cannot hide among healthy ones.
+            state = g.health, g.sync, g.waiting, g.stale, bool(g.pause), g.errors
+            groups[getattr(g, self.grouping), state].append(g)
+        rows: list[Row] = []
+        for group, members in groups.items():
+            rows.append(Row(members, group if len(members) > 1 else None))
+            if len(members) > 1 and group in self.opened:
+                rows += [Row((member,), nested=True) for member in members]
+        return rows
+
+    def _label(self, row: Row) -> Line:
+        if row.group:
+            arrow = "▾" if row.group in self.opened else "▸"
+            return [(f"{arrow} {words.count(len(row.members), 'gateway')}", "bold")]
+        name = row.gateway.name.removeprefix(self._prefix)
+        odd = not (row.gateway.well or row.gateway.waiting)
+        return [("  " * row.nested + name, "bold" if odd else "")]
+
+    def _mark(self, row: Row) -> Line:
+        marked = len(self.marks & row.names) if self.marks else 0
+        return [("✔" if marked == len(row.members) else "◐", "key")] if marked else []
+
+    def _columns(self, width: int) -> list[Column[Row]]:
+        wide, now = width >= 100, self._now
+
+        def role(g: GatewayView) -> Line:
+            return [(g.role.replace("_", " "), "")] if g.role and g.role != "traditional" else []
+
+        def pod(cell: Callable[[Any], str]) -> Callable[[Row], Line]:
+            return lambda r: [(cell(r.gateway.pod), "dim")] if r.gateway.pod and not r.group else []
+
+        def conflicts(row: Row) -> Line:
+            worst = max(row.members, key=lambda g: (g.errors, g.warnings))
+            return cells.conflicts(worst, brief=not wide)
+
+        return [
+            Column(" ", self._mark, optional=True),
+            Column("GATEWAY", self._label, least=12, keep="end"),
+            Column("VERSION", _shared("version", lambda g: cells.known(g.version)), least=7),
+            Column("DBMODE", _shared("dbmode", lambda g: cells.known(g.dbmode))),
+            Column("ROLE", _shared("role", role), spare=1, optional=True),
+            Column("HASH", _shared("config_hash", cells.config_hash), least=6),
+            Column("REV", _shared("revision", cells.revision)),
+            Column("HEALTH", lambda r: cells.health(r.gateway, now if wide else None)),
+            Column("SYNC", lambda r: cells.sync(r.gateway)),
+            Column("CONFLICTS" if wide else "CONFL", conflicts),
+            Column("REQ/S", _trend("rate", SPARK), spare=2),
+            *(
+                [
+                    Column("CONNECTIONS", _trend("connections", SPARK), spare=5),
+                    Column("MEMORY MiB", _trend("memory", SPARK), spare=6),
+                ]
+                if width >= 160
+                else []
+            ),
+            Column("NODE", pod(lambda p: p.node), spare=7, optional=True),
+            Column("AGE", pod(lambda p: words.span_of(now - p.created)), spare=4, optional=True),
+            Column("WHY", _why, least=24, spare=3, optional=True, prose=True),
+        ]
+
+    def text(self) -> str:
+        """The names of the marked gateways, or of those under the cursor."""
+        return "\n".join(sorted(self.marks or (self.current.names if self.current else ())))
+
+
+def _why(row: Row) -> Line:
+    return [(row.gateway.problem, "dim")] if row.gateway.problem else []

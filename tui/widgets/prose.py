@@ -1,0 +1,24 @@
+"""A few lines of text that wrap."""
+
+from collections.abc import Sequence
+
+from textual.widgets import Static
+
+from tui.text import Line, content
+
+
+class Prose(Static):
+    def __init__(self, *lines: Line, id: str | None = None, classes: str | None = None) -> None:
+        super().__init__(content(*lines), markup=False, id=id, classes=classes)
+        self._lines = list(lines)
+
+    def show(self, lines: Sequence[Line]) -> None:
+        """Repaint only for a change, and lay the screen out again only if the height may move."""
+        if list(lines) != self._lines:
+            self._lines = list(lines)
+            self.update(content(*lines), layout=self.styles.is_auto_height)
+
+    def name_as(self, title: str) -> None:
+        titled = content([(title, "")])
+        if self._border_title != titled:
+            self.border_title = titled

@@ -1,0 +1,170 @@
+"""A list that costs the same to draw whether it has ten items or a million."""
+
+from collections.abc import Callable, Hashable, Sequence
+from typing import Generic, Literal, TypeVar
+
+from rich.segment import Segment
+from rich.style import Style
+from textual import events
+from textual.geometry import Region, Size
+from textual.message import Message
+from textual.scroll_view import ScrollView
+from textual.strip import Strip
+
+from tui.text import LONGEST, STYLES, Line, Tone, clean, content, fit, wrap
+
+T = TypeVar("T")
+Move = Literal["down", "up", "top", "bottom", "page-down", "page-up"]
+
+
+class Moved(Message):
+    """The cursor is on another item."""
+
+
+class Chosen(Message):
+    """An item was double-clicked."""
+
+
+class Rows(ScrollView, Generic[T], can_focus=False, inherit_bindings=False):
+    """Only the lines in view are ever made, and only those that changed are repainted.
+
+    With `identify` there is a cursor, which stays on its item when the list changes. The screen
+    owns the keys.
+    """
+
+    ALLOW_SELECT = False
+    COMPONENT_CLASSES = {"rows--cursor"}  # noqa: RUF012
+    HEADING_LINES = 0
+
+    def __init__(
+        self,
+        draw: Callable[[T], Line],
+        identify: Callable[[T], Hashable] | None = None,
+        *,
+        id: str | None = None,
+    ) -> None:
+        super().__init__(id=id)
+        self.items: Sequence[T] = ()
+        self.cursor = 0
+        self._draw = draw
+        self._identify = identify
+        self._steered = False
+        self._notice: Sequence[Line] = ()
+        self._shift = 0
+        self._frame: list[tuple[Line, bool]] = []
+        self._frame_for: tuple[int, Size] | None = None
+        self._tones: dict[tuple[Tone, bool], Style] = {}
+
+    @property
+    def current(self) -> T | None:
+        return self.items[self.cursor] if self.items else None
+
+    @property
+    def page(self) -> int:
+        return max(1, self.size.height - self.HEADING_LINES)
+
+    def show(self, items: Sequence[T], notice: Sequence[Line] = ()) -> None:
+        """`notice` stands in for an empty list. An untouched cursor stays on the first item."""
+        was, identify = self.current, self._identify
+        self.items, self._notice = items, notice
+        cursor = self.cursor = max(0, min(self.cursor, len(items) - 1))
+        if identify and was is not None and self._steered and items:
+            name = identify(was)
+            if identify(items[cursor]) != name:
+                self.cursor = next((i for i, x in enumerate(items) if identify(x) == name), cursor)
+        self.virtual_size = Size(0, len(items) + self.HEADING_LINES)
+        if self.cursor != cursor:
+            self._reveal()
+        self.repaint()
+
+    def name_as(self, title: str) -> None:
+        titled = content([(title, "")])
+        if self._border_title != titled:
+            self.border_title = titled
+
+    def rewind(self) -> None:
+        self.cursor, self._steered, self._shift = 0, False, 0
+        self.scroll_to(y=0, animate=False)
+
+    def move(self, move: Move) -> None:
+        everything = len(self.items)
+        step = {"down": 1, "page-down": self.page, "bottom": everything}
+        step |= {"up": -1, "page-up": -self.page, "top": -everything}
+        if self._identify:
+            self.point_at(self.cursor + step[move])
+        else:
+            self.scroll_to(y=self.scroll_offset.y + step[move], animate=False)
+
+    def shift(self, columns: int) -> None:
+        """Scroll sideways."""
+        self._shift = max(0, min(LONGEST, self._shift + columns))
+        self.refresh()
+
+    def point_at(self, index: int) -> None:
+        self.cursor, self._steered = max(0, min(index, len(self.items) - 1)), True
+        self._reveal()
+        self.repaint()
+        self.post_message(Moved())
+
+    def _reveal(self) -> None:
+        top = max(self.cursor - self.page + 1, min(self.scroll_offset.y, self.cursor))
+        self.scroll_to(y=top, animate=False)
+
+    def lines(self, items: Sequence[T], width: int) -> list[Line]:
+        """The heading, if there is one, and a line for each item in view."""
+        return [self._draw(item) for item in items]
+
+    def _compose_frame(self) -> list[tuple[Line, bool]]:
+        top, width = self.scroll_offset.y, self.scrollable_content_region.width
+        self._frame_for = (top, self.scrollable_content_region.size)
+        if not self.items:
+            wrapped = [line for notice in self._notice for line in wrap(notice, width - 2)]
+            return [([(" ", ""), *line], False) for line in wrapped]
+        chosen = self.cursor - top + self.HEADING_LINES if self._identify else -1
+        frame: list[tuple[Line, bool]] = []
+        for y, line in enumerate(self.lines(self.items[top : top + self.page], width - 2)):
+            here = y == chosen and y >= self.HEADING_LINES
+            frame.append(([("▌" if here else " ", "info"), *line], here))
+        return frame
+
+    def repaint(self) -> None:
+        if not self.size:
+            self._frame_for = None
+            return
+        before, self._frame = self._frame, self._compose_frame()
+        for y in range(max(len(before), len(self._frame))):
+            if before[y : y + 1] != self._frame[y : y + 1]:
+                self.refresh(Region(0, y, self.size.width, 1))
+
+    def render_lines(self, crop: Region) -> list[Strip]:
+        if self._frame_for != (self.scroll_offset.y, self.scrollable_content_region.size):
+            self._frame = self._compose_frame()
+        return super().render_lines(crop)
+
+    def render_line(self, y: int) -> Strip:
+        line, here = self._frame[y] if y < len(self._frame) else ([], False)
+        width = self.scrollable_content_region.width + self._shift
+        spans = fit(line, width)
+        strip = Strip([Segment(clean(text), self._style(tone, here)) for text, tone in spans])
+        return strip.crop(self._shift, width)
+
+    def _style(self, tone: Tone, here: bool) -> Style:
+        if (tone, here) not in self._tones:
+            ground = self.get_visual_style("rows--cursor") if here else self.visual_style
+            style = ground + self.app.stylesheet.parse_style(STYLES[tone]) if tone else ground
+            self._tones[tone, here] = style.rich_style
+        return self._tones[tone, here]
+
+    def notify_style_update(self) -> None:
+        super().notify_style_update()
+        self._tones.clear()
+
+    def on_click(self, event: events.Click) -> None:
+        offset = event.get_content_offset(self)
+        if offset is None or not self._identify or offset.y < self.HEADING_LINES:
+            return
+        index = offset.y - self.HEADING_LINES + self.scroll_offset.y
+        if index < len(self.items):
+            self.point_at(index)
+            if event.chain == 2:
+                self.post_message(Chosen())

@@ -1,0 +1,99 @@
+"""Rows in columns that fit the width that there is."""
+
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass
+from typing import Generic, Literal, TypeVar
+
+from textual import events
+from textual.message import Message
+
+from tui.text import Line, Span, fit, width_of
+from tui.widgets.rows import Rows
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Column(Generic[T]):
+    title: str
+    cell: Callable[[T], Line]
+    least: int | None = None
+    """How far it may be squeezed. None means not at all."""
+    spare: int = 0
+    """Columns with the highest number are the first to go when there is no room. 0 never goes."""
+    optional: bool = False
+    """Left out while no line in view has anything in it."""
+    keep: Literal["start", "end"] = "start"
+    prose: bool = False
+    """It makes do with the room that the others leave."""
+
+
+@dataclass
+class TitleClicked(Message):
+    title: str
+
+
+class Table(Rows[T]):
+    HEADING_LINES = 1
+
+    def __init__(self, identify: Callable[[T], Hashable], *, id: str | None = None) -> None:
+        super().__init__(lambda item: [], identify, id=id)
+        self.columns: Sequence[Column[T]] = ()
+        self.sorted_by: tuple[str, bool] | None = None
+        """A column's title, and whether the order is reversed."""
+        self._widest: dict[str, int] = {}
+        self._edges: list[tuple[int, str]] = []
+
+    def remeasure(self) -> None:
+        """Columns only grow, so that they hold still. This lets them shrink."""
+        self._widest.clear()
+
+    def lines(self, items: Sequence[T], width: int) -> list[Line]:
+        cells = {c.title: [c.cell(item) for item in items] for c in self.columns}
+        for title, column in cells.items():
+            self._widest[title] = max([self._widest.get(title, 0), *map(width_of, column)])
+        wanted = [c for c in self.columns if not c.optional or any(cells[c.title])]
+        widths, gap = self._lay_out(wanted, width)
+        lines: list[list[Span]] = [[] for _ in range(len(items) + 1)]
+        self._edges = []
+        for shown in self.columns:
+            if size := widths.get(shown.title):
+                lines[0] += [*fit([(self._title(shown), "dim")], size), (gap, "")]
+                self._edges.append((width_of(lines[0]), shown.title))
+                for line, cell in zip(lines[1:], cells[shown.title], strict=True):
+                    line += [*fit(cell, size, shown.keep), (gap, "")]
+        return [line[:-1] for line in lines]
+
+    def _title(self, column: Column[T]) -> str:
+        if self.sorted_by and self.sorted_by[0] == column.title:
+            return column.title + "↑↓"[self.sorted_by[1]]
+        return column.title
+
+    def _lay_out(self, columns: list[Column[T]], width: int) -> tuple[dict[str, int], str]:
+        whole = {c.title: max(self._widest[c.title], len(self._title(c))) for c in columns}
+        sizes = {c.title: min(whole[c.title], c.least or 0) for c in columns if c.prose}
+        sizes = whole | sizes
+
+        def excess(gap: int) -> int:
+            return sum(sizes.values()) + gap * (len(sizes) - 1) - width
+
+        for column in sorted(columns, key=lambda c: -c.spare):
+            if column.spare and excess(2) > 0:
+                del sizes[column.title]
+        gap = 2 if excess(2) <= 0 else 1
+        for column in columns:
+            if column.least is not None and column.title in sizes:
+                size = sizes[column.title] - excess(gap)
+                sizes[column.title] = min(whole[column.title], max(column.least, size))
+        return sizes, " " * gap
+
+    def on_click(self, event: events.Click) -> None:
+        offset = event.get_content_offset(self)
+        if offset and offset.y == 0:
+            title = next((title for edge, title in self._edges if offset.x <= edge), None)
+            if title:
+                self.post_message(TitleClicked(title))
+
+    def on_resize(self) -> None:
+        self.remeasure()
+        self.repaint()
