@@ -68,6 +68,8 @@ async def admin_api(
             return json_reply(200, {"config": declarative.export(dialect, gateway.store)})
         case "POST", ["config"]:
             return await _push(gateway, request, query, body)
+        case _, ["config" | "status" | ""] if request.method != "GET":
+            return say(405, "Method not allowed")
     if gateway.database and not gateway.database_reachable:
         raise unexpected()
     entities = Entities(dialect, gateway.store, request.path, query)

@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+import time
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 from weakref import WeakValueDictionary
@@ -14,7 +15,7 @@ from engine.config.model import derive_id
 from engine.simulator.dialect import ENDPOINT_KEYS, Dialect, hash_secrets, with_tildes
 from engine.simulator.store import CHILDREN, Store
 from engine.simulator.walker import Node, chance, merged, nested, new_id
-from engine.simulator.wire import Problems, Refusal, Row, listed, lua, padded
+from engine.simulator.wire import Problems, Refusal, Row, listed, lua, padded, unexpected
 
 NO_HASH = "0" * 32
 # The fields that Kong makes an id of, where that is not the name. With none, the id is random.
@@ -54,6 +55,7 @@ for _yaml in (_Loader, _Dumper):
         _yaml, "tag:yaml.org,2002:float", re.compile(r"[-+]?\d+[eE][-+]?\d+$"), list("-+0123456789")
     )
 _Dumper.add_representer(type(None), lambda d, _: d.represent_scalar("tag:yaml.org,2002:null", "~"))
+_Dumper.add_representer(dict, lambda d, v: d.represent_dict(v) if v else d.represent_list([]))
 
 
 @dataclass(frozen=True)
@@ -114,6 +116,8 @@ def export(dialect: Dialect, store: Store) -> str:
     document["_format_version"] = "3.0" if dialect.release >= (3, 0) else "2.1"
     for entity_type, table in store.tables.items():
         for row in table.values():
+            if row.get("ttl") and row["ttl"] < time.time():
+                continue
             ids = {f: row[f]["id"] for f in KINDS[entity_type].references if row.get(f)}
             document.setdefault(entity_type, []).append(dialect.shown(entity_type, row) | ids)
     return yaml.dump(document, Dumper=_Dumper, sort_keys=False, allow_unicode=True)
@@ -143,6 +147,7 @@ class _Reading:
         header = {
             "_format_version": {"type": "string", "required": True, "one_of": versions},
             "_transform": {"type": "boolean", "default": True},
+            "workspaces": {"type": "array"},
         }
         rest = {k: v for k, v in document.items() if k not in self.dialect.entities}
         meta, self.problems = Node({"fields": [header, _NOTES]}).walk(rest)
@@ -156,7 +161,8 @@ class _Reading:
         for item, row in zip(self.items, rows, strict=True):
             self._add(store, item, row)
         self._stop_if_bad()
-        echo = msgspec.json.encode({t: table for t, table in store.tables.items() if table})
+        tables = {t: table for t, table in store.tables.items() if table}
+        echo = msgspec.json.encode(tables if self.dialect.release >= (3, 5) else _no_nulls(tables))
         if meta["_transform"]:
             for item, row in zip(self.items, rows, strict=True):
                 hash_secrets(item.type, row)
@@ -171,11 +177,10 @@ class _Reading:
         inner = {t: f for t, f in CHILDREN[entity_type].items() if t in self.dialect.entities}
         for at, written in enumerate(items):
             if not isinstance(written, dict):
-                self.problems = merged(self.problems, nested((*path, at), "expected a record"))
-                continue
+                raise unexpected()
             fields = {k: v for k, v in written.items() if k not in inner and k not in _NOTES}
             fields |= parent
-            if fields.get("id") is None:
+            if "id" not in fields:
                 fields["id"] = self._make_id(entity_type, fields)
             self.items.append(_Item(entity_type, (*path, at), written, fields))
             for child, field in inner.items():
@@ -184,25 +189,32 @@ class _Reading:
                     self._collect(child, written[child], (*path, at, child), link)
 
     def _make_id(self, entity_type: str, fields: Row) -> str:
+        name = fields.get(ENDPOINT_KEYS.get(entity_type, ""))
+        if not self.modern and isinstance(name, str) and entity_type not in ("acls", "plugins"):
+            scope = f":{fields.get('upstream')}" if entity_type == "targets" else ""
+            return derive_id(entity_type, name + scope)
         if names := _ID_FIELDS.get(entity_type):
             parts = [part for name in names if isinstance(part := fields.get(name, ""), str)]
             workspace = ["*"] if self.modern else []
             return derive_id(entity_type, ":".join([entity_type, *workspace, *parts]))
-        name = fields.get(ENDPOINT_KEYS.get(entity_type, "")) if names is None else None
-        return derive_id(entity_type, name) if isinstance(name, str) else new_id()
+        return derive_id(entity_type, name) if names is None and isinstance(name, str) else new_id()
 
     def _judge(self, item: _Item, migrate: bool) -> Row:
         fields = with_tildes(item.fields) if migrate and item.type == "routes" else item.fields
-        # References are looked up later. Kong takes one by name even where a plugin forbids it.
+        # References by name are looked up later.
         names = {f: fields[f] for f in KINDS[item.type].references if type(fields.get(f)) is str}
-        stand_ins = dict.fromkeys(names, None if item.type == "plugins" else _ANY_ID)
+        stand_ins: Row = dict.fromkeys(names, _ANY_ID)
+        if item.type == "plugins":
+            # Kong lets a plugin be nested even under a parent that its schema forbids.
+            stand_ins |= dict.fromkeys(names.keys() - item.written.keys())
         row, problems = self.dialect.judge(item.type, fields | stand_ins)
         if not self.modern:
             given = [f for f in KINDS[item.type].references if type(fields.get(f)) is dict]
             problems = dict.fromkeys(given, "expected a string") | problems
         if problems:
             self.faulty.append((item, problems))
-        row.pop("snis" if item.type == "certificates" else "", None)
+        if item.type == "certificates" and self.dialect.release < (3, 8):
+            row.pop("snis", None)
         if "ttl" in row and (not row["ttl"] or self.dialect.release < (3, 7)):
             del row["ttl"]
         return row | names
@@ -218,7 +230,9 @@ class _Reading:
                     key = given if isinstance(given, str) else given["id"]
                     row[field] = ids.get((parent, key))
                     if row[field] is None:
-                        at = row.get(ENDPOINT_KEYS.get(item.type, "")) or row["id"]
+                        at = row.get(ENDPOINT_KEYS.get(item.type, ""), row["id"])
+                        if at is None:  # Kong crashes as it tries to name the entity.
+                            raise unexpected()
                         text = f"invalid reference '{field}: {key}' (no such entry in '{parent}')"
                         self.problems.setdefault(item.type, {}).setdefault(at, []).append(text)
         if self.problems and self.flatten:
@@ -238,6 +252,14 @@ class _Reading:
             text = f"uniqueness violation: '{item.type}' entity with {what} already declared"
             self.faulty.append((item, {"@entity": [text]}))
         store.put(item.type, row)
+        if (
+            item.type == "snis"
+            and item.path[0] == "certificates"
+            and self.dialect.release >= (3, 8)
+        ):
+            # Kong also leaves it in the certificate, so the export has it twice and is refused.
+            certificate = store.tables["certificates"][row["certificate"]["id"]]
+            certificate["snis"] = [*(certificate["snis"] or ()), row]
 
     def _stop_if_bad(self) -> None:
         if not self.problems and not self.faulty:
@@ -254,6 +276,10 @@ class _Reading:
 
 
 _ANY_ID = {"id": "00000000-0000-0000-0000-000000000000"}
+
+
+def _no_nulls(record: Row) -> Row:
+    return {k: _no_nulls(v) if type(v) is dict else v for k, v in record.items() if v is not None}
 
 
 def _flattened(item: _Item, problems: Problems) -> Row:

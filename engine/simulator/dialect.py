@@ -4,7 +4,6 @@ import base64
 import copy
 import hashlib
 import json
-import re
 import time
 from collections.abc import Mapping
 from dataclasses import replace
@@ -31,6 +30,7 @@ ENDPOINT_KEYS = {t: kind.name for t, kind in KINDS.items() if kind.name} | {
 }
 ENV_VAULT: Row = {"fields": [{"config": {"type": "record", "required": True, "fields": []}}]}
 ENV_VAULT["fields"][0]["config"]["fields"].append({"prefix": {"type": "string"}})
+_CHECKED_AS_LATER = ("acl", "ip-restriction", "rate-limiting", "response-ratelimiting")
 # Old names of plugin settings that schemas list without saying what they became.
 _RENAMED = {
     "whitelist": "allow",
@@ -77,20 +77,26 @@ class Dialect:
         key = entity_type, name if known else None
         if key not in self._nodes:
             own = self.plugins[name] if known else ENV_VAULT if entity_type == "vaults" else {}
+            if known and self.release < (3, 0) and name in _CHECKED_AS_LATER:
+                own = _with_checks(own, shipped("3.4").schemas.plugins[name])
             self._nodes[key] = Node(self._whole_schema(entity_type, own))
         return self._nodes[key]
 
     def _whole_schema(self, entity_type: str, own: RawSchema) -> Row:
         base = self.entities[entity_type]
+        if self.release < (3, 0):
+            base = _with_checks(base, shipped("3.4").schemas.entities[entity_type])
         items = copy.deepcopy([*base["fields"], *own.get("fields", ())])
         fields = {name: rules for item in items for name, rules in item.items()}
         checks = [*(base.get("entity_checks") or ()), *(own.get("entity_checks") or ())]
         shorthands = []
+        fields["id"]["required"] = True
         modern = self.release >= (3, 0)
         validating = {
             "tags": partial(validators.tag, spaces=modern),
             "paths": partial(validators.route_path, tilde=modern),
             "host": validators.host,
+            "hosts": validators.route_host,
             "target": validators.target,
             "cert": validators.certificate,
         }
@@ -100,8 +106,11 @@ class Dialect:
                 validating["name"] = validators.name
             case "routes":
                 validating["name"] = validators.name
+                if modern and "paths" in fields:
+                    start = "should start with: / (fixed path) or ~/ (regex path)"
+                    fields["paths"]["elements"]["match_any"]["err"] = start
             case "upstreams":
-                validating["name"] = validators.host
+                validating["name"] = validators.upstream_name
             case "certificates":
                 validating["key"] = validators.private_key
                 fields["snis"] = {"type": "array", "elements": {"type": "string"}}
@@ -134,6 +143,8 @@ class Dialect:
 
     def _finish(self, entity_type: str, row: Row) -> str | None:
         match entity_type:
+            case "plugins" if row["name"] == "oauth2":
+                return validators.oauth2_grants(row["config"])
             case "routes":
                 return validators.route(row, self.build.router_flavor)
             case "certificates":
@@ -141,8 +152,6 @@ class Dialect:
             case "ca_certificates":
                 row["cert_digest"] = validators.digest(row["cert"])
                 return validators.authority(row)
-            case "targets" if not re.search(r":\d+$", row["target"]):
-                row["target"] += ":8000"
         return None
 
     def shown(self, entity_type: str, row: Row) -> Row:
@@ -154,6 +163,11 @@ class Dialect:
 
 
 _GRPC = (["grpc"], ["grpcs"], ["grpc", "grpcs"], ["grpcs", "grpc"])
+
+
+def _with_checks(schema: RawSchema, later: RawSchema) -> RawSchema:
+    """Kong 2.8 runs rules across fields, but leaves them out of its schemas."""
+    return {**schema, "entity_checks": later["entity_checks"]}
 
 
 def dialect_of(profile: str, flavor: str | None, custom: Mapping[str, RawSchema]) -> Dialect:
@@ -168,10 +182,10 @@ def _dialect(profile: str, flavor: str | None, custom: str) -> Dialect:
 def with_tildes(route: Row) -> Row:
     """A route written for Kong 2.8, as 3.x reads it."""
     paths = route.get("paths")
-    if not isinstance(paths, list):
+    if not isinstance(paths, list) or not all(isinstance(path, str) for path in paths):
         return route
     marked = [
-        f"~{p}" if isinstance(p, str) and validators.looks_like_regex(p) else p for p in paths
+        f"~{p}" if validators.looks_like_regex(p) else validators.normalized(p) for p in paths
     ]
     return route | {"paths": marked}
 

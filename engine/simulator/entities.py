@@ -2,6 +2,7 @@
 
 import base64
 import bisect
+import re
 import time
 from collections.abc import Iterable, Mapping
 from itertools import islice
@@ -10,7 +11,7 @@ from urllib.parse import urlencode
 from engine.config.kinds import KINDS
 from engine.simulator.dialect import ENDPOINT_KEYS, Dialect, hash_secrets
 from engine.simulator.store import CHILDREN, Store
-from engine.simulator.walker import UUID, merged
+from engine.simulator.walker import UUID, quoted
 from engine.simulator.wire import (
     Refusal,
     Reply,
@@ -34,6 +35,10 @@ _URL_NAMES = {t: (t, t) for t in KINDS} | {
 }
 _TOP = {top: t for t, (top, _) in _URL_NAMES.items() if t != "targets"}
 _NESTED = {under: t for t, (_, under) in _URL_NAMES.items()}
+_HASHED_TOGETHER = {
+    "basicauth_credentials": ("password", "consumer.id"),
+    "oauth2_credentials": ("hash_secret", "client_secret"),
+}
 _VERBS = {"POST": "create", "PUT": "create or update", "PATCH": "update", "DELETE": "remove"}
 
 
@@ -48,7 +53,7 @@ def page(path: str, query: Mapping[str, str], rows: Iterable[tuple[str, Row]]) -
     body: Row = {"data": [row for _, row in found[: int(size)]], "next": None}
     if len(found) > int(size):
         body["offset"] = base64.urlsafe_b64encode(found[-2][0].encode()).decode().rstrip("=")
-        body["next"] = f"{path}?{urlencode({**query, 'offset': body['offset']})}"
+        body["next"] = f"{path}?{urlencode(sorted({**query, 'offset': body['offset']}.items()))}"
     return body
 
 
@@ -76,6 +81,9 @@ class Entities:
             raise Refusal(400, "this endpoint is only available when wasm is enabled")
         if len(rest) > 1:
             owner = self._find(entity_type, rest[0], {})
+            parent_type = KINDS[entity_type].references.get(rest[1])
+            if owner and parent_type and owner[rest[1]] and method == "GET":
+                return self._one(method, parent_type, owner[rest[1]]["id"], {}, {})
             health = (entity_type, *rest[1:]) == ("upstreams", "health")
             child = "targets" if health else _NESTED.get(rest[1], "")
             if not owner or child not in CHILDREN[entity_type]:
@@ -97,9 +105,9 @@ class Entities:
 
     def _one(self, method: str, entity_type: str, key: str, parent: Row, body: Row) -> Reply:
         old = self._find(entity_type, key, parent)
-        if old and any(old[field] != link for field, link in parent.items()):
-            raise not_found()
-        if not old and (method in ("GET", "PATCH") or entity_type == "targets"):
+        upsert = method == "PUT" and entity_type != "targets"
+        here = old and all(old[field] == link for field, link in parent.items())
+        if not here and not upsert and (parent or method != "DELETE"):
             raise not_found()
         if method == "DELETE":
             if old:
@@ -108,7 +116,7 @@ class Entities:
         if old and method == "GET":
             row = old
         elif old and (method == "PATCH" or entity_type == "targets"):
-            row = self._patch(entity_type, old, body | parent)
+            row = self._patch(entity_type, old, body, parent)
         else:
             named = {"id" if UUID.match(key) else ENDPOINT_KEYS.get(entity_type, "id"): key}
             row = self._write(
@@ -131,6 +139,8 @@ class Entities:
         if entity_type == "certificates":
             snis = self.store.children("snis", "certificate", row["id"]).values()
             return row | {"snis": sorted(sni["name"] for sni in snis)}
+        if entity_type == "targets":
+            return row | {"target": _with_port(row["target"])}
         return self.dialect.shown(entity_type, row)
 
     def _list(self, entity_type: str, parent: Row) -> Row:
@@ -140,7 +150,11 @@ class Entities:
         table, start = self.store.tables[entity_type], bisect.bisect(ids, offset(self.query))
         rows = (table[ids[at]] for at in range(start, len(ids)))
         if tags := self.query.get("tags"):
+            if "," in tags and "/" in tags:
+                raise Refusal(400, "invalid option (tags: invalid filter syntax)", code=11)
             rows = (row for row in rows if self._tagged(row, tags))
+        if entity_type == "consumers" and "custom_id" in self.query:
+            rows = (row for row in rows if row["custom_id"] == self.query["custom_id"])
         shown = ((row["id"], self._shown(entity_type, row)) for row in rows)
         return page(self.path, self.query, shown)
 
@@ -152,15 +166,19 @@ class Entities:
 
     def _health(self, parent: Row) -> Reply:
         body = self._list("targets", parent)
-        body["data"] = [row | {"health": "HEALTHCHECKS_OFF"} for row in body["data"]]
+        for row in body["data"]:
+            ip, _, port = row["target"].rpartition(":")
+            health = {"health": "HEALTHCHECKS_OFF"}
+            address = {"ip": ip, "port": int(port), "weight": row["weight"]} | health
+            row |= health | {"data": {"host": ip, "port": int(port), "addresses": [address]}}
         return json_reply(200, body)
 
     def tags(self, wanted: str | None) -> Reply:
         after = offset(self.query)
         found = {
             key: {"tag": tag, "entity_name": entity_type, "entity_id": row["id"]}
-            for entity_type, table in self.store.tables.items()
-            for row in table.values()
+            for row_id, entity_type in self.store.first_type.items()
+            if (row := self.store.tables[entity_type][row_id]) and not self.dialect.build.dbless
             for tag in row["tags"] or ()
             if wanted in (None, tag) and (key := f"{row['id']}|{entity_type}|{tag}") > after
         }
@@ -170,22 +188,24 @@ class Entities:
         if entity_type == "targets" and self.dialect.release < (3, 0):
             parent = {"upstream": given["upstream"]}
             if old := self._find(entity_type, str(given.get("target")), parent):
-                return json_reply(200, self._patch(entity_type, old, given))
+                return json_reply(200, self._patch(entity_type, old, given, {}))
         if str(given.get("id")) in self.store.tables[entity_type]:
             key = {"id": given["id"]}
             message = f"primary key violation on key '{lua(key)}'"
             raise Refusal(400, message, code=3, name="primary key violation", fields=key)
         return json_reply(201, self._shown(entity_type, self._write(entity_type, given)))
 
-    def _patch(self, entity_type: str, old: Row, changes: Row) -> Row:
-        kept = self.dialect.node(entity_type, old.get("name")).without_shorthands(changes)
-        given = merged(old | ({"ttl": None} if "ttl" in old else {}), kept) | {"id": old["id"]}
-        row = self._write(
-            entity_type, given, rehash=bool({"password", "client_secret"} & set(kept))
+    def _patch(self, entity_type: str, old: Row, changes: Row, parent: Row) -> Row:
+        together = _HASHED_TOGETHER.get(entity_type, ())
+        given = {name for name in together if name.partition(".")[0] in changes}
+        if given and not {name.partition(".")[0] for name in together} <= {*changes, *parent}:
+            text = f"all or none of these fields must be set: {quoted(together)}"
+            raise schema_violation({"@entity": [text]})
+        node = self.dialect.node(entity_type, old.get("name"))
+        row = node.patched(
+            old if entity_type == "plugins" else self._shown(entity_type, old), changes
         )
-        if "ttl" in old and "ttl" not in changes:
-            row["ttl"] = old["ttl"]
-        return row
+        return self._write(entity_type, row | {"id": old["id"]}, rehash=bool(given))
 
     def _write(self, entity_type: str, given: Row, *, rehash: bool = True) -> Row:
         references = KINDS[entity_type].references
@@ -199,6 +219,8 @@ class Entities:
         row, problems = self.dialect.judge(entity_type, given)
         if problems:
             raise schema_violation(problems)
+        if entity_type == "targets":
+            row["target"] = _with_port(row["target"])
         if clash := self.store.clash(entity_type, row):
             key = {column: row.get(column) for column in clash[0]}
             message = f"UNIQUE violation detected on '{lua(key)}'"
@@ -207,9 +229,7 @@ class Entities:
             if row.get(field) and row[field]["id"] not in self.store.tables[parent]:
                 raise _dangling(field, row[field], parent)
         if entity_type == "certificates":
-            names = row.pop("snis")
-            if "snis" in given:
-                self._set_snis(row["id"], names or [])
+            self._set_snis(row["id"], row.pop("snis") or [])
         if "ttl" in row:
             row["ttl"] = time.time() + row["ttl"] if row["ttl"] else None
         if rehash:
@@ -237,15 +257,27 @@ class Entities:
             child: list(self.store.children(child, field, row_id))
             for child, field in CHILDREN[entity_type].items()
         }
+        # Kong removes a certificate's SNIs first, even if it then keeps the certificate.
+        for sni in found.pop("snis", ()):
+            self.store.remove("snis", sni)
         for child in ("routes", "services", "upstreams"):
             if found.get(child):
                 message = f"an existing '{child}' entity references this '{entity_type}' entity"
                 fields = {"@referenced_by": child}
                 raise Refusal(400, message, code=4, name="foreign key violation", fields=fields)
+        if entity_type == "ca_certificates" and self.dialect.release >= (3, 5):
+            for service in self.store.tables["services"].values():
+                if row_id in (service["ca_certificates"] or ()):
+                    user = f"services (id = {service['id']})"
+                    raise Refusal(400, f"ca certificate {row_id} is still referenced by {user}")
         for child, ids in found.items():
             for child_id in ids:
                 self.store.remove(child, child_id)
         self.store.remove(entity_type, row_id)
+
+
+def _with_port(target: str) -> str:
+    return target if re.search(r":\d+$", target) else f"{target}:8000"
 
 
 def _dangling(field: str, link: Row, parent: str) -> Refusal:

@@ -27,6 +27,8 @@ class Store:
         self.tables: dict[str, dict[str, Row]] = {t: {} for t in KINDS}
         self.derived: dict[str, Any] = {}
         """What was worked out from the rows. Every write drops it."""
+        self.first_type: dict[str, str] = {}
+        """Id -> type. Kong keeps tags by id alone, so of two types with one id the first counts."""
         self._unique: dict[tuple[Any, ...], Row] = {}
         self._children: dict[tuple[str, str, str], dict[str, Row]] = {}
 
@@ -50,6 +52,7 @@ class Store:
 
     def put(self, entity_type: str, row: Row) -> None:
         self.remove(entity_type, row["id"])
+        self.first_type.setdefault(row["id"], entity_type)
         self.tables[entity_type][row["id"]] = row
         for key in _keys(entity_type, row):
             self._unique[key] = row
@@ -59,6 +62,8 @@ class Store:
     def remove(self, entity_type: str, row_id: str) -> None:
         self.derived.clear()
         if row := self.tables[entity_type].pop(row_id, None):
+            if self.first_type.get(row_id) == entity_type:
+                del self.first_type[row_id]
             for key in _keys(entity_type, row):
                 self._unique.pop(key, None)
             for link in _links(entity_type, row):

@@ -4,7 +4,7 @@ import re
 import warnings
 from datetime import UTC, datetime
 from functools import lru_cache
-from urllib.parse import urlsplit
+from urllib.parse import urljoin, urlsplit
 
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
@@ -43,6 +43,24 @@ def target(text: str) -> str | None:
     return None if valid else "Invalid target; not a valid hostname or ip address"
 
 
+def route_host(text: str) -> str | None:
+    return target(text.replace("*", "any")) and f"invalid hostname: {text}"
+
+
+def upstream_name(text: str) -> str | None:
+    if re.fullmatch(r"(\d+\.){3}\d+", text):
+        return f"Invalid name ('{text}'); no ip addresses allowed"
+    return host(text)
+
+
+def oauth2_grants(config: Row) -> str | None:
+    grants = ("authorization_code", "implicit_grant", "client_credentials", "password_grant")
+    names = [f"enable_{grant}" for grant in grants]
+    if any(config[name] for name in names):
+        return None
+    return f"at least one of these fields must be true: {', '.join(names)}"
+
+
 def url_fields(url: str) -> Row:
     try:
         parts = urlsplit(url)
@@ -74,7 +92,22 @@ def pcre(pattern: str) -> re.Pattern[str]:
         return re.compile(re.sub(r"\\p\{\w+\}|\[:[a-z]+:\]", r"\\w", pattern), flags)
 
 
+def normalized(path: str) -> str:
+    """With dot segments resolved, and percent signs only where they are needed."""
+
+    def plain(escape: re.Match[str]) -> str:
+        character = chr(int(escape[1], 16))
+        return character if re.fullmatch(r"[A-Za-z0-9._~-]", character) else escape[0].upper()
+
+    path = re.sub(r"%([0-9A-Fa-f]{2})", plain, path)
+    return urljoin("http://kong", path).removeprefix("http://kong") if "/." in path else path
+
+
 def route_path(path: str, *, tilde: bool) -> str | None:
+    if broken := re.search(r"%(?![0-9A-Fa-f]{2}).{0,2}", path):
+        return f"invalid url-encoded value: '{broken[0]}'"
+    if tilde and not path.startswith("~") and normalized(path) != path:
+        return f"non-normalized path, consider use '{normalized(path)}' instead"
     if (pattern := regex_of(path, tilde=tilde)) is not None:
         try:
             pcre(pattern)

@@ -62,8 +62,8 @@ def _matches(value: str, pattern: str) -> bool:
 
 
 def _first_error(value: str, rules: list[Row], wanted: bool) -> str | None:
-    broken = next((r for r in rules if _matches(value, r["pattern"]) != wanted), None)
-    return broken.get("err", f"invalid value: {value}") if broken else None
+    broken = any(_matches(value, rule["pattern"]) != wanted for rule in rules)
+    return f"invalid value: {value}" if broken else None
 
 
 def _exclusive(value: list[str], subsets: list[list[str]]) -> str | None:
@@ -118,7 +118,8 @@ class Node:
         self.type = rules.get("type", "record")
         self.fields = _named(rules.get("fields"))
         self.shorthands = _named(rules.get("shorthand_fields"))
-        self._parts = {k: Node(rules[k]) for k in ("elements", "keys", "values") if k in rules}
+        parts = rules.keys() & {"elements", "keys", "values"}
+        self._parts = {part: Node({**rules[part], "required": True}) for part in parts}
         implied = {"len_min": 1, **rules} if self.type == "string" else rules
         self._rules = [(rule, implied[name]) for name, rule in _RULES.items() if name in implied]
         self._auto = [(name, f) for name, f in self.fields.items() if f.rules.get("auto")]
@@ -135,7 +136,9 @@ class Node:
         return [
             name
             for name, f in self.fields.items()
-            if f.rules.get("required") and (f.type == "record" or self._defaults[name] is None)
+            if f.rules.get("required")
+            and not f.rules.get("auto")
+            and (f.type == "record" or self._defaults[name] is None)
         ]
 
     def walk(self, value: Any) -> tuple[Any, Any]:
@@ -172,6 +175,8 @@ class Node:
 
     def _members(self, value: Any) -> tuple[Any, Any]:
         if isinstance(value, list):
+            if self.type == "set":
+                value = list({repr(item): item for item in value}.values())
             walked = list(map(self._parts["elements"].walk, value))
             return [v for v, _ in walked], {i: p for i, (_, p) in enumerate(walked) if p}
         filled = {}
@@ -231,14 +236,14 @@ class Node:
                 row |= field.rules["func"](value)
         return row
 
-    def without_shorthands(self, changes: Row) -> Row:
-        """A PATCH in the stored spelling, so that it can be laid over the stored row."""
+    def patched(self, old: Row, changes: Row) -> Row:
+        """A PATCH merges records. It replaces everything else, maps too."""
         problems: Problems = {}
-        row = self._expand(changes, problems)
-        for name, value in row.items():
-            if isinstance(value, dict) and name in self.fields:
-                row[name] = self.fields[name].without_shorthands(value)
-        return changes if problems else row
+        row = old | self._expand(changes, problems)
+        for name, field in self.fields.items():
+            if field.fields and isinstance(row.get(name), dict) and old.get(name):
+                row[name] = field.patched(old[name], row[name])
+        return old | changes if problems else row
 
     def shown(self, row: Row) -> Row:
         """A stored record as the Admin API gives it, with the old spellings next to the new."""

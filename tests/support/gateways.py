@@ -2,9 +2,13 @@
 
 import asyncio
 import os
+import tempfile
 from contextlib import AsyncExitStack, ExitStack, asynccontextmanager
+from hashlib import md5
+from pathlib import Path
 
 from anyio.from_thread import start_blocking_portal
+from filelock import FileLock
 
 from engine.simulator.gateway import Gateway
 from engine.simulator.server import Server
@@ -43,7 +47,17 @@ class BackgroundFleet:
         return asyncio.run_coroutine_threadsafe(coroutine, self._loop).result()
 
 
+def real_gateways_lock():
+    """Hold it while a test uses real gateways, so that parallel workers take turns."""
+    return FileLock(
+        Path(tempfile.gettempdir()) / f"kongtui-test-{md5(_listed().encode()).hexdigest()}"
+    )
+
+
+def _listed():
+    return os.environ.get("KONGTUI_TEST_KONG_URLS", "")
+
+
 def real_urls():
     """The Admin API URLs of real gateways that tests may wipe."""
-    listed = os.environ.get("KONGTUI_TEST_KONG_URLS", "").split(",")
-    return [url.strip().rstrip("/") for url in listed if url.strip()]
+    return [url.strip().rstrip("/") for url in _listed().split(",") if url.strip()]
