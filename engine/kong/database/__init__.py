@@ -1,0 +1,1 @@
+"""Syncing a gateway that has a database, entity by entity: read, plan, apply."""

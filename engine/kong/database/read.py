@@ -1,0 +1,89 @@
+"""What a database holds: as rows to plan from, and as a config to compare or restore."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+
+from engine.compat.profile import Profile
+from engine.compat.render import read_back
+from engine.config.kinds import KINDS, kind_of
+from engine.config.model import DEFAULT_OWNER, Config
+from engine.config.shapes import Shapes
+from engine.kong.admin import Admin
+from engine.kong.database.layout import parent_id
+from engine.kong.tables import Row, Tables, has_tags, read_tables
+
+__all__ = ["Live", "Tables", "as_config", "config_of", "read_live", "read_owned"]
+
+
+@dataclass(frozen=True)
+class Live:
+    """Every row, whoever owns it."""
+
+    tables: Tables = field(repr=False)
+
+
+async def read_live(admin: Admin, extra_types: Iterable[str] = ()) -> Live:
+    return Live(await read_tables(admin, [*KINDS, *extra_types]))
+
+
+async def read_owned(
+    admin: Admin, owner: tuple[str, ...], extra_types: Iterable[str] = ()
+) -> Tables:
+    """The rows with all the owner tags, and any of others' that they refer to.
+
+    A config refers to those by name, so without them nothing could be compared.
+    """
+    tables = await read_tables(admin, [*KINDS, *extra_types], tags=owner)
+    outside = _outside(tables)
+    for entity_type, rows in (await read_tables(admin, outside)).items():
+        referred = [row for row in rows if row.get("id") in outside[entity_type]]
+        tables.setdefault(entity_type, []).extend(referred)
+    return tables
+
+
+def as_config(
+    tables: Tables, profile: Profile, shapes: Shapes, owner: tuple[str, ...], now: float
+) -> Config:
+    """The owned rows, with their ids and hashes, so that syncing it brings them back."""
+    owned = {t: [row for row in rows if has_tags(row, owner)] for t, rows in tables.items()}
+    return config_of(owned, tables, profile, shapes, owner, now)
+
+
+def config_of(
+    chosen: Tables,
+    everything: Mapping[str, Iterable[Row]],
+    profile: Profile,
+    shapes: Shapes,
+    owner: tuple[str, ...],
+    now: float,
+) -> Config:
+    """Some rows as a config. One that refers to any other row does so by its name, or else id."""
+    tables = dict(chosen)
+    if owner == DEFAULT_OWNER:
+        tables = {t: [_untagged(row, owner) for row in rows] for t, rows in chosen.items()}
+    others = set()
+    for entity_type, ids in _outside(chosen).items():
+        name = kind_of(entity_type).name or ""
+        named = [r for r in everything.get(entity_type, ()) if r.get("id") in ids and r.get(name)]
+        tables[entity_type] = [*tables.get(entity_type, ()), *named]
+        others |= {(entity_type, row[name]) for row in named}
+    config = read_back(tables, profile, shapes, owner=owner, now=now)
+    if not others:
+        return config
+    return config.with_entities(e for e in config if (e.type, e.key) not in others)
+
+
+def _untagged(row: Row, owner: tuple[str, ...]) -> Row:
+    return {**row, "tags": [tag for tag in row.get("tags") or () if tag not in owner] or None}
+
+
+def _outside(tables: Tables) -> dict[str, set[str]]:
+    """The ids that rows refer to but that are not among them, by type."""
+    referred: dict[str, set[str]] = {}
+    for entity_type, rows in tables.items():
+        for name, parent_type in kind_of(entity_type).references.items():
+            ids = referred.setdefault(parent_type, set())
+            ids.update(filter(None, (parent_id(row, name) for row in rows)))
+    for entity_type, ids in referred.items():
+        ids.difference_update(row.get("id") for row in tables.get(entity_type, ()))
+    return {entity_type: ids for entity_type, ids in referred.items() if ids}

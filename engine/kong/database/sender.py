@@ -1,0 +1,102 @@
+"""Making one write: retries, and finding out what became of it when no answer says."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass
+
+from engine.errors import KongtuiError
+from engine.kong.admin import Admin, Reply
+from engine.kong.database.hashes import Hash, sealed
+from engine.kong.database.layout import Layout, Ref, State
+from engine.kong.database.writes import Write
+from engine.kong.failures import GatewayError
+
+Gate = Callable[[], Awaitable[None]]
+
+BACKOFF = (0.2, 0.6, 1.5, 3.0)
+_LONGEST_WAIT = 10.0
+_VERDICTS = (400, 409, 413)
+
+
+@dataclass(frozen=True)
+class Failure:
+    write: Write
+    error: KongtuiError
+    reply: Reply | None = None
+    rejected: bool = False
+    stopped: bool = False
+
+
+class Sender:
+    """Keeps `state` at what the database holds, whether a write succeeds or not."""
+
+    def __init__(
+        self, admin: Admin, start: State, layout: Layout, plain: Mapping[Hash, str]
+    ) -> None:
+        self._admin = admin
+        self._layout = layout
+        self._plain = plain
+        self.state = {entity_type: dict(table) for entity_type, table in start.items()}
+        self.unsure: set[Ref] = set()
+        """Rows whose last write may or may not have been made. `state` supposes that it was."""
+
+    async def send(self, write: Write, gate: Gate | None = None) -> Failure | None:
+        method, path, body = write.request(self._layout, self._plain)
+        in_doubt, crashes = False, 0
+        for wait in (*BACKOFF, None):
+            try:
+                if gate:
+                    await gate()
+            except KongtuiError as error:
+                failure = Failure(write, error, stopped=True)
+                break
+            outcome = await self._attempt(write, method, path, body)
+            # Unlike the other methods, a POST that was applied fails when it is sent again.
+            again = in_doubt and method == "POST" and outcome and outcome.rejected
+            if outcome is None or (again and await self._exists(write)):
+                write.record(self.state, write.new)
+                self.unsure.discard(write.ref)
+                return None
+            failure, cause = outcome, outcome.error
+            if not isinstance(cause, GatewayError) or failure.rejected:
+                break
+            in_doubt |= cause.passing
+            crashes += cause.cause == "crashed"
+            if wait is None or crashes == 2 or not (cause.passing or cause.cause == "refused"):
+                break
+            await asyncio.sleep(min(max(wait, cause.retry_after or 0), _LONGEST_WAIT))
+        # Kong also answers 500 when its database is away. That is no verdict on the entity.
+        if in_doubt and await self._look(write) and crashes == 2:
+            return Failure(write, failure.error, failure.reply, rejected=True)
+        return failure
+
+    async def _attempt(self, write: Write, method: str, path: str, body: object) -> Failure | None:
+        try:
+            reply = await self._admin.request(method, path, json=body)
+            if reply.status == 204 or (reply.status == 404 and method == "DELETE"):
+                return None
+            if reply.status in (200, 201):
+                reply.json()  # A sign-in page in front of Kong says 200 too.
+                return None
+        except KongtuiError as error:
+            return Failure(write, error)
+        rejected = reply.status in _VERDICTS and reply.failure().cause == "not-kong"
+        return Failure(write, reply.failure(), reply, rejected)
+
+    async def _exists(self, write: Write) -> bool:
+        return await self._look(write) and write.id in self.state[write.type]
+
+    async def _look(self, write: Write) -> bool:
+        """Read the row into `state`. False if the gateway would not say."""
+        try:
+            reply = await self._admin.request("GET", write.path)
+            if reply.status not in (200, 404):
+                raise reply.failure()
+            row = sealed(write.type, reply.json()) if reply.status == 200 else None
+        except GatewayError:
+            write.record(self.state, write.new)
+            self.unsure.add(write.ref)
+            return False
+        write.record(self.state, row)
+        self.unsure.discard(write.ref)
+        return True

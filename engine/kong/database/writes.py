@@ -1,0 +1,95 @@
+"""One change to one row, and the request that makes it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple
+from urllib.parse import quote
+
+from engine.config.hashes import HASHED_FIELD
+from engine.kong.database.hashes import Hash, hash_in, needs_plain
+from engine.kong.database.layout import Layout, Ref, State, parent_id
+from engine.kong.tables import Row, collection, targets_of
+
+_SET_BY_KONG = ("updated_at", "cert_digest")
+_NOT_PATCHED = ("id", "created_at", "upstream")
+
+
+class Request(NamedTuple):
+    method: str
+    path: str
+    body: Row | None
+
+
+@dataclass(frozen=True, slots=True)
+class Write:
+    type: str
+    id: str
+    old: Row | None = field(repr=False)
+    new: Row | None = field(repr=False)
+    takes: tuple[Ref, ...] = ()
+    """The rows that Kong deletes along with this one."""
+
+    @property
+    def ref(self) -> Ref:
+        return self.type, self.id
+
+    @property
+    def row(self) -> Row:
+        return self.new or self.old or {}
+
+    @property
+    def path(self) -> str:
+        return f"{self._collection}/{quote(self.id, safe='')}"
+
+    @property
+    def _collection(self) -> str:
+        if self.type == "targets":
+            return targets_of(str(parent_id(self.row, "upstream")))
+        return collection(self.type)
+
+    def record(self, state: State, row: Row | None) -> None:
+        """Note in `state` that the database now holds `row` here."""
+        if row is not None:
+            state[self.type][self.id] = row
+            return
+        for entity_type, row_id in (self.ref, *self.takes):
+            state[entity_type].pop(row_id, None)
+
+    def request(self, layout: Layout, plain: Mapping[Hash, str]) -> Request:
+        if self.new is None:
+            return Request("DELETE", self.path, None)
+        body = self._sendable(self.new)
+        if stored := needs_plain(self.type, self.old, self.new):
+            body[HASHED_FIELD[self.type]] = plain[stored]
+        elif hash_in(self.type, self.new):
+            # A PATCH that names neither the secret nor its salt leaves the hash alone.
+            salt = "consumer" if self.type == "basicauth_credentials" else "hash_secret"
+            return self._patch(layout, body, HASHED_FIELD[self.type], salt)
+        # PUT would delete a certificate's SNIs, and does not create a target.
+        if self.old and self.type in ("certificates", "targets"):
+            return self._patch(layout, body)
+        if self.type == "targets":
+            return Request("POST", self._collection, body)
+        return Request("PUT", self.path, body)
+
+    def _patch(self, layout: Layout, body: Row, *kept: str) -> Request:
+        dropped = self._sendable(self.old or {}).keys() - body.keys()
+        whole = {name: layout.default(self.type, body, name) for name in dropped} | body
+        return Request("PATCH", self.path, _without(whole, *_NOT_PATCHED, *kept))
+
+    def _sendable(self, row: Row) -> Row:
+        body = _without(row, *_SET_BY_KONG)
+        if self.type == "certificates":
+            body.pop("snis", None)
+        # Kong answers 500 to a null ttl, counts one from `created_at`, and takes 0 as for ever.
+        if (ttl := body.pop("ttl", None)) is not None:
+            body = {**_without(body, "created_at"), "ttl": max(ttl, 1)}
+        return body
+
+
+Stage = tuple[Write, ...]
+"""Writes that may be made side by side, in any order."""
+
+
+def _without(row: Row, *names: str) -> Row:
+    return {name: value for name, value in row.items() if name not in names}
