@@ -32,6 +32,7 @@ _ID_FIELDS = {
     "oauth2_credentials": (),
 }
 _NOTES = {"_comment": {"type": "string"}, "_ignore": {"type": "array"}}
+_ANY_ID = {"id": "00000000-0000-0000-0000-000000000000"}
 _SHARED_FROM = 16_000
 """A smaller body is read anew by each gateway if it leaves ids or secrets to chance."""
 
@@ -273,9 +274,6 @@ class _Reading:
                 place = place.setdefault(step, {})
             place |= problems
         raise invalid(self.problems)
-
-
-_ANY_ID = {"id": "00000000-0000-0000-0000-000000000000"}
 
 
 def _no_nulls(record: Row) -> Row:

@@ -28,8 +28,9 @@ ENDPOINT_KEYS = {t: kind.name for t, kind in KINDS.items() if kind.name} | {
     "hmacauth_credentials": "username",
     "oauth2_credentials": "client_id",
 }
-ENV_VAULT: Row = {"fields": [{"config": {"type": "record", "required": True, "fields": []}}]}
-ENV_VAULT["fields"][0]["config"]["fields"].append({"prefix": {"type": "string"}})
+_ENV_CONFIG = {"type": "record", "required": True, "fields": [{"prefix": {"type": "string"}}]}
+ENV_VAULT: Row = {"fields": [{"config": _ENV_CONFIG}]}
+_GRPC = (["grpc"], ["grpcs"], ["grpc", "grpcs"], ["grpcs", "grpc"])
 _CHECKED_AS_LATER = ("acl", "ip-restriction", "rate-limiting", "response-ratelimiting")
 # Old names of plugin settings that schemas list without saying what they became.
 _RENAMED = {
@@ -160,9 +161,6 @@ class Dialect:
         if row.get("ttl"):
             return row | {"ttl": max(0, int(row["ttl"] - time.time()))}
         return row
-
-
-_GRPC = (["grpc"], ["grpcs"], ["grpc", "grpcs"], ["grpcs", "grpc"])
 
 
 def _with_checks(schema: RawSchema, later: RawSchema) -> RawSchema:

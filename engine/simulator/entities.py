@@ -10,8 +10,8 @@ from urllib.parse import urlencode
 
 from engine.config.kinds import KINDS
 from engine.simulator.dialect import ENDPOINT_KEYS, Dialect, hash_secrets
+from engine.simulator.rules import UUID, quoted
 from engine.simulator.store import CHILDREN, Store
-from engine.simulator.walker import UUID, quoted
 from engine.simulator.wire import (
     Refusal,
     Reply,

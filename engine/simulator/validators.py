@@ -9,7 +9,8 @@ from urllib.parse import urljoin, urlsplit
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 
-from engine.simulator.walker import is_vault_reference, quoted
+from engine.simulator.rules import quoted
+from engine.simulator.walker import is_vault_reference
 from engine.simulator.wire import Row
 
 _HOST = r"(?:[\w-]+(?:\.[\w-]+)*\.?|\[?[0-9a-fA-F:]*:[0-9a-fA-F:]*:[0-9a-fA-F:.]*\]?)"

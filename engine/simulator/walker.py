@@ -4,21 +4,20 @@ It shares no code with kongtui's own checks, so that it can catch their mistakes
 """
 
 import random
-import re
 import string
 import time
 import uuid
-from collections.abc import Callable, Iterator
-from functools import cache, cached_property
+from collections.abc import Iterator
+from functools import cached_property
 from typing import Any
 
 from engine.config.schema import RawSchema
+from engine.simulator.rules import COUNTS, RULES, UUID, quoted
 from engine.simulator.wire import Problems, Row
 
 chance = random.Random()
 """The source of every generated id and secret. Seed it to repeat a run."""
 
-UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}\Z", re.IGNORECASE)
 MISSING = "required field missing"
 _TYPES: dict[str, tuple[tuple[type, ...], str]] = {
     "string": ((str,), "a string"),
@@ -30,8 +29,6 @@ _TYPES: dict[str, tuple[tuple[type, ...], str]] = {
     "map": ((dict,), "a map"),
     "record": ((dict,), "a record"),
 }
-_LUA_CLASSES = {"a": "A-Za-z", "d": "0-9", "l": "a-z", "u": "A-Z", "w": "A-Za-z0-9", "s": r"\s"}
-_LUA_CLASSES |= {"x": "0-9A-Fa-f", "p": re.escape(string.punctuation)}
 
 
 def new_id() -> str:
@@ -40,74 +37,6 @@ def new_id() -> str:
 
 def new_secret() -> str:
     return "".join(chance.choices(string.ascii_letters + string.digits, k=32))
-
-
-@cache
-def _lua_pattern(pattern: str) -> re.Pattern[str]:
-    out, in_set = "", False
-    for token in re.findall(r"%.|.", pattern):
-        if len(token) == 2:
-            members = _LUA_CLASSES.get(token[1], re.escape(token[1]))
-            out += members if in_set else f"[{members}]"
-        elif token in "\\{}|&":
-            out += "\\" + token
-        else:
-            in_set = token == "[" or (in_set and token != "]")
-            out += "*?" if token == "-" and not in_set else token
-    return re.compile(out, re.DOTALL)
-
-
-def _matches(value: str, pattern: str) -> bool:
-    return bool(_lua_pattern(pattern).search(value))
-
-
-def _first_error(value: str, rules: list[Row], wanted: bool) -> str | None:
-    broken = any(_matches(value, rule["pattern"]) != wanted for rule in rules)
-    return f"invalid value: {value}" if broken else None
-
-
-def _exclusive(value: list[str], subsets: list[list[str]]) -> str | None:
-    used = [f"({quoted(subset)})" for subset in subsets if set(subset) & set(value)]
-    return f"these sets are mutually exclusive: {', '.join(used)}" if len(used) > 1 else None
-
-
-def _words(values: list[Any]) -> str:
-    return ", ".join(map(str, values))
-
-
-def quoted(names: Any) -> str:
-    return ", ".join(f"'{name}'" for name in names)
-
-
-# Rule -> (value, the rule's argument) -> a message, or something false.
-_RULES: dict[str, Callable[[Any, Any], Any]] = {
-    "eq": lambda v, a: v != a and f"value must be {'null' if a is None else a}",
-    "gt": lambda v, a: v <= a and f"value must be greater than {a}",
-    "between": lambda v, a: not a[0] <= v <= a[1] and f"value should be between {a[0]} and {a[1]}",
-    "len_eq": lambda v, a: len(v) != a and f"length must be {a}",
-    "len_min": lambda v, a: len(v) < a and f"length must be at least {a}",
-    "len_max": lambda v, a: len(v) > a and f"length must be at most {a}",
-    "one_of": lambda v, a: v not in a and f"expected one of: {_words(a)}",
-    "not_one_of": lambda v, a: v in a and f"must not be one of: {_words(a)}",
-    "contains": lambda v, a: a not in v and f"expected to contain: {a}",
-    "starts_with": lambda v, a: not v.startswith(a) and f"should start with: {a}",
-    "match": lambda v, a: not _matches(v, a) and f"invalid value: {v}",
-    "match_all": lambda v, a: _first_error(v, a, True),
-    "match_none": lambda v, a: _first_error(v, a, False),
-    "match_any": lambda v, a: (
-        not any(_matches(v, p) for p in a["patterns"]) and a.get("err", f"invalid value: {v}")
-    ),
-    "uuid": lambda v, a: a and not UUID.match(v) and "expected a valid UUID",
-    "mutually_exclusive_subsets": _exclusive,
-    "custom_validator": lambda v, a: a(v),
-}
-# Check -> (how many of its fields are set, how many it has) -> whether it fails; and its message.
-_COUNTS: dict[str, tuple[Callable[[int, int], bool], str]] = {
-    "at_least_one_of": (lambda n, _: n < 1, "at least one of these fields must be non-empty"),
-    "only_one_of": (lambda n, _: n != 1, "exactly one of these fields must be non-empty"),
-    "mutually_required": (lambda n, of: 0 < n < of, "all or none of these fields must be set"),
-    "mutually_exclusive": (lambda n, _: n > 1, "only one or none of these fields must be set"),
-}
 
 
 class Node:
@@ -121,7 +50,7 @@ class Node:
         parts = rules.keys() & {"elements", "keys", "values"}
         self._parts = {part: Node({**rules[part], "required": True}) for part in parts}
         implied = {"len_min": 1, **rules} if self.type == "string" else rules
-        self._rules = [(rule, implied[name]) for name, rule in _RULES.items() if name in implied]
+        self._rules = [(rule, implied[name]) for name, rule in RULES.items() if name in implied]
         self._auto = [(name, f) for name, f in self.fields.items() if f.rules.get("auto")]
         old = self.shorthands.items()
         self._moved = {name: path for name, f in old if (path := _moved_to(f.rules))}
@@ -256,8 +185,8 @@ class Node:
 
     def _check(self, check: Row, row: Row, problems: Problems) -> Iterator[str]:
         ((kind, rule),) = check.items()
-        if kind in _COUNTS and not problems.keys() & rule:
-            fails, message = _COUNTS[kind]
+        if kind in COUNTS and not problems.keys() & rule:
+            fails, message = COUNTS[kind]
             if fails(sum(_filled(dig(row, name.split("."))) for name in rule), len(rule)):
                 yield f"{message}: {quoted(rule)}"
         elif kind == "distinct":
@@ -269,7 +198,7 @@ class Node:
                 return
             if names := rule.get("then_at_least_one_of"):
                 if not any(_filled(dig(row, name.split("."))) for name in names):
-                    message = rule.get("then_err", _COUNTS["at_least_one_of"][1] + ": %s")
+                    message = rule.get("then_err", COUNTS["at_least_one_of"][1] + ": %s")
                     yield message.replace("%s", quoted(names))
             elif problem := self._judge(row, rule["then_field"], rule["then_match"]):
                 problems |= merged(problems, nested(rule["then_field"].split("."), problem))
@@ -283,7 +212,7 @@ class Node:
             return (match.get("required") or match.get("eq") is not None) and MISSING
         pairs = [(v, match["elements"]) for v in value] if "elements" in match else [(value, match)]
         try:
-            found = (_RULES[k](v, m[k]) for v, m in pairs for k in m if k in _RULES)
+            found = (RULES[k](v, m[k]) for v, m in pairs for k in m if k in RULES)
             return next(filter(None, found), None)
         except TypeError:
             return "expected another type"
