@@ -6,28 +6,19 @@ from collections.abc import Collection, Hashable, Iterable, Iterator
 from functools import cache
 from typing import Any
 
-from engine.config.finding import Finding
-from engine.config.flatten import Remark
 from engine.config.header import did_you_mean
 from engine.config.kinds import KINDS, kind_of
 from engine.config.link import Linker
 from engine.config.mask import is_secret_header, is_secret_name
 from engine.config.model import Config, canonical_json
+from engine.config.remarks import PLACEHOLDER, Remark, placeholder_in
 from engine.config.rows import Row
 
 _SUGGESTIONS = 50
 _NEIGHBOURS = 100
 _SHA1 = re.compile(r"[0-9a-f]{40}")
-_PLACEHOLDER = re.compile(r"\$\{[A-Za-z_][^{}]{0,100}\}|\{\{\s*[\w.-]{1,100}\s*\}\}")
 _ADDRESS_NAME = re.compile(r"(hosts?|host_header|ur[il]s?|endpoint|target|snis)$")
 _ADDRESS_FIELDS = {("services", "path"), ("upstreams", "name"), ("snis", "name")}
-
-
-def finding_of(remark: Remark, config: Config) -> Finding:
-    entity = remark.row.entity()
-    return config.finding(
-        remark.severity, remark.rule, entity, remark.path, remark.message, remark.hint
-    )
 
 
 def references(linker: Linker, elsewhere: Collection[str]) -> Iterator[Remark]:
@@ -118,7 +109,7 @@ def placeholders(rows: Iterable[Row]) -> Iterator[Remark]:
     for row in rows:
         is_credential = row.type != "plugins" and "consumer" in kind_of(row.type).references
         for path, name, text in _texts(row.fields, "", ""):
-            if _PLACEHOLDER.search(text) and (
+            if PLACEHOLDER.search(text) and (
                 (is_credential and name not in ("consumer", "tags"))
                 or (row.type, path) in _ADDRESS_FIELDS
                 or _ADDRESS_NAME.search(name)
@@ -126,9 +117,7 @@ def placeholders(rows: Iterable[Row]) -> Iterator[Remark]:
                 or is_secret_name(name)
                 or is_secret_header(text.partition(":")[0])
             ):
-                message = f"`{path}` holds a placeholder, which Kong would take as it is written."
-                hint = 'Fill it in, or write `${{ env "DECK_NAME" }}` or a vault reference.'
-                yield Remark("warning", "placeholder", row, path, message, hint)
+                yield placeholder_in(row, path)
 
 
 def _texts(value: Any, path: str, name: str) -> Iterator[tuple[str, str, str]]:

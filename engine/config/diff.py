@@ -110,9 +110,9 @@ class Change:
 
     def _shown(self, path: Path, old: Any, new: Any) -> FieldChange:
         before, after = self._masked(self.before, path, old), self._masked(self.after, path, new)
-        if _equal(before, after):
-            after = _marked(after, old, new)
-        return FieldChange(self._masker.path(".".join(path)), before, after)
+        return FieldChange(
+            self._masker.path(".".join(path)), before, _marked(before, after, old, new)
+        )
 
     def _masked(self, entity: Entity | None, path: Path, value: Any) -> Any:
         if entity is None or value is _ABSENT:
@@ -186,14 +186,23 @@ def _leaves(path: Path, old: Any, new: Any) -> Iterator[tuple[Path, Any, Any]]:
         yield path, old, new
 
 
-def _marked(masked: Any, old: Any, new: Any) -> Any:
-    """Shows which of the secrets changed, where the two sides look alike once masked."""
-    if _equal(old, new):
-        return masked
-    if isinstance(masked, list):
-        return [_marked(*item) for item in zip(masked, old, new, strict=True)]
-    if isinstance(masked, dict):
-        if masked.keys() != new.keys():
+def _marked(before: Any, after: Any, old: Any, new: Any) -> Any:
+    """`after`, marked wherever `new` differs from `old` and the mask hides that it does."""
+    if isinstance(before, list) and isinstance(after, list):
+        if before == after:
+            return list(map(_marked, before, after, old, new))
+        was = {_encode(shown): item for shown, item in zip(before, old, strict=True)}
+        kept = set(map(_encode, old))
+        return [
+            shown
+            if _encode(item) in kept
+            else _marked(shown, shown, was.get(_encode(shown), item), item)
+            for shown, item in zip(after, new, strict=True)
+        ]
+    if before != after or _equal(old, new):
+        return after
+    if isinstance(after, dict):
+        if not after.keys() == old.keys() == new.keys():
             return CHANGED_MASK
-        return {name: _marked(masked[name], old.get(name), new[name]) for name in masked}
-    return masked.replace(MASK, CHANGED_MASK) if isinstance(masked, str) else masked
+        return {name: _marked(shown, shown, old[name], new[name]) for name, shown in after.items()}
+    return after.replace(MASK, CHANGED_MASK) if isinstance(after, str) else after

@@ -11,11 +11,13 @@ from engine.config.finding import Finding, worst_first
 from engine.config.kinds import CHILDREN
 from engine.config.mask import MASK
 from engine.config.origin import Text
+from engine.config.problem import Problem, encoding_problem
 from engine.config.template import Expander, Lines
-from engine.config.tree import Map, Problem, Seq, TreeReader, encoding_problem, strings
+from engine.config.tree import Map, Seq, TreeReader, strings
 from engine.errors import BadInput
 
 MAX_BYTES = 128 * 2**20
+MAX_ENTITIES = 1_000_000
 _LISTED = 50
 # JSON strings may hold surrogate pairs and characters that YAML refuses or takes for line breaks.
 _JSON_ONLY = re.compile(
@@ -48,8 +50,11 @@ class Document:
     has_braces: bool
     """False if no value can hold a placeholder, which saves looking for one."""
 
-    def tables(self) -> Iterator[tuple[str, Any]]:
-        return ((k, v) for k, v in self.root.items() if not k.startswith(("_", "x-")))
+    def tables(self) -> Iterator[tuple[str, Any, int]]:
+        """Each top-level key that should hold entities, with its value and line."""
+        for (name, items), line in zip(self.root.items(), self.root.lines, strict=True):
+            if not name.startswith(("_", "x-")):
+                yield name, items, line
 
 
 @dataclass(frozen=True)
@@ -74,11 +79,16 @@ def parse(files: Sequence[SourceFile], env: Mapping[str, str]) -> Draft:
         documents += _read(file, expander, reader, findings)
     if findings:
         raise Unreadable(findings)
-    types, plugins = set[str](), set[str]()
+    survey = _Survey()
     for document in documents:
-        for entity_type, items in document.tables():
-            _survey(entity_type, items, types, plugins)
-    return Draft(tuple(documents), expander.values(), frozenset(types), frozenset(plugins))
+        for entity_type, items, line in document.tables():
+            survey.add(entity_type, items)
+            if survey.entities > MAX_ENTITIES:
+                message = f"The config has more than {MAX_ENTITIES:,} entities."
+                problem = Problem("limit", line, message, "Split it between several fleets.")
+                raise Unreadable([document.text.finding(problem)])
+    types, plugins = frozenset(survey.types), frozenset(survey.plugins)
+    return Draft(tuple(documents), expander.values(), types, plugins)
 
 
 class _Decoder(yaml.reader.Reader):
@@ -146,14 +156,22 @@ def _masked(root: Map) -> Iterator[Problem]:
         yield Problem("masked", line, message, hint)
 
 
-def _survey(entity_type: str, items: Any, types: set[str], plugins: set[str]) -> None:
-    if not isinstance(items, Seq) or not items:
-        return
-    types.add(entity_type)
-    children = CHILDREN.get(entity_type, {}).keys()
-    for item in items:
-        if isinstance(item, Map):
-            if entity_type == "plugins" and isinstance(item.get("name"), str):
-                plugins.add(item["name"])
-            for child in children & item.keys():
-                _survey(child, item[child], types, plugins)
+class _Survey:
+    def __init__(self) -> None:
+        self.types: set[str] = set()
+        self.plugins: set[str] = set()
+        self.entities = 0
+
+    def add(self, entity_type: str, items: Any) -> None:
+        if not isinstance(items, Seq) or not items or self.entities > MAX_ENTITIES:
+            return
+        self.types.add(entity_type)
+        self.entities += len(items)
+        children = CHILDREN.get(entity_type, ())
+        for item in items:
+            if isinstance(item, Map):
+                if entity_type == "plugins" and isinstance(item.get("name"), str):
+                    self.plugins.add(item["name"])
+                for child in children:
+                    if child in item:
+                        self.add(child, item[child])

@@ -14,6 +14,7 @@ from engine.config.model import DEFAULT_OWNER, Config, Entity, Fields
 from engine.config.rows import holds_hash
 from engine.config.scalars import BOOLEANS
 from engine.config.secrets import Masker
+from engine.config.shapes import Shape
 from engine.config.template import OPEN
 
 _MASKED = "# Secrets are masked. To get a file that can be pushed, export with --show-secrets.\n"
@@ -32,8 +33,7 @@ def export(config: Config, masker: Masker) -> str:
     if notes := _notes(config, masker):
         document["_ignore"] = [{EXPORT_NOTES: notes}]
     for entity_type, table in config.tables.items():
-        rows = ((entity, _row(entity, config, hashed)) for entity in table.values())
-        document[entity_type] = [masker.value(entity, (), row) for entity, row in rows]
+        document[entity_type] = [_shown(e, _row(e, config, hashed), masker) for e in table.values()]
     # Written with an escape, it is not taken for a variable when the file is loaded.
     text = _dump(document).replace(OPEN, "\\x24" + OPEN[1:])
     return text if masker.show else _MASKED + text
@@ -66,7 +66,38 @@ def _row(entity: Entity, config: Config, hashed: bool) -> Fields:
     if hashed and not entity.hashed and holds_hash(entity.type, fields):
         name = HASHED_FIELD[entity.type]
         fields[name] = stored_form(str(fields[name]), entity, config)
-    return _ordered(fields)
+    return fields
+
+
+def _shown(entity: Entity, row: Fields, masker: Masker) -> Fields:
+    row = masker.value(entity, (), row)
+    if entity.type == "plugins":
+        row = _with_shorthands(row, masker.shapes.of("plugins", entity.fields.get("name")))
+    return _ordered(row)
+
+
+def _with_shorthands(record: Any, shape: Shape) -> Any:
+    """Every Kong 3 takes `redis_host`, and only the later ones take `redis.host`."""
+    if not isinstance(record, dict) or not shape.fields:
+        return record
+    record = {name: _with_shorthands(value, shape.child(name)) for name, value in record.items()}
+    for old, path in shape.moves.items():
+        for value in _take(record, path):
+            record[old] = value
+    return record
+
+
+def _take(record: Any, path: tuple[str, ...]) -> list[Any]:
+    """Removes the value at a path if there is one, and the records that this leaves empty."""
+    name, *rest = path
+    if not isinstance(record, dict) or name not in record:
+        return []
+    if not rest:
+        return [record.pop(name)]
+    taken = _take(record[name], tuple(rest))
+    if taken and not record[name]:
+        del record[name]
+    return taken
 
 
 def _needs_id(entity: Entity) -> bool:

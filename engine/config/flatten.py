@@ -1,7 +1,6 @@
 """The entities of a source as flat rows, whichever dialect and nesting they were written in."""
 
 import re
-from dataclasses import dataclass
 from typing import Any
 
 from engine.config.finding import Finding, Severity
@@ -9,25 +8,15 @@ from engine.config.header import Header, Reading, did_you_mean
 from engine.config.kinds import CHILDREN, KINDS, kind_of
 from engine.config.model import Fields
 from engine.config.origin import Written
+from engine.config.remarks import PLACEHOLDER, Remark, placeholder_in
 from engine.config.rows import Row, holds_hash, tidy
 from engine.config.shapes import Shapes
 from engine.config.spelling import URL, url_fields
 from engine.config.tree import Map, Seq
 from engine.config.values import Clashes, as_set, merged, text_of
 
+_NOTHING: tuple[Any, ...] = (None, {})
 _REGEX_SIGN = re.compile(r"[\\^$*+?()\[\]{}|]")
-
-
-@dataclass(frozen=True)
-class Remark:
-    """A finding about a row, which has no name to show until it is linked."""
-
-    severity: Severity
-    rule: str
-    row: Row
-    path: str | None
-    message: str
-    hint: str
 
 
 class Flattener:
@@ -41,15 +30,13 @@ class Flattener:
 
     def read(self, reading: Reading) -> None:
         self._reading, self._text = reading, reading.document.text
-        for entity_type, _ in reading.document.tables():
-            self._table(entity_type, reading.document.root, None)
+        for entity_type, items, line in reading.document.tables():
+            if isinstance(items, Seq):
+                self._table(entity_type, items, None)
+            elif items not in _NOTHING:
+                self._not_entities(entity_type, line)
 
-    def _table(self, entity_type: str, holder: Map, parent: Row | None) -> None:
-        items = holder[entity_type]
-        if not isinstance(items, Seq):
-            if items not in (None, {}):
-                self._not_entities(entity_type, holder.line_of(entity_type))
-            return
+    def _table(self, entity_type: str, items: Seq, parent: Row | None) -> None:
         for item, line in zip(items, items.lines, strict=True):
             if isinstance(item, Map):
                 self._entity(entity_type, item, parent)
@@ -95,7 +82,7 @@ class Flattener:
             message = f"`{old}` and `{new}` are one setting, and have different values."
             self._remark("error", "ambiguous", row, f"config.{old}", message, f"Keep only `{new}`.")
         if entity_type == "routes":
-            self._route(row)
+            self._route(row, node)
         elif holds_hash(entity_type, fields):
             skips_hash = header.hashed_passwords and entity_type == "basicauth_credentials"
             row.hashed = self._reading.hashed or skips_hash
@@ -104,7 +91,10 @@ class Flattener:
             fields["tags"] = as_set([*tags, *header.tags])
         for child in children:
             if child in node:
-                self._table(child, node, row)
+                if isinstance(node[child], Seq):
+                    self._table(child, node[child], row)
+                elif node[child] not in _NOTHING:
+                    self._not_entities(child, node.line_of(child))
 
     def _reference(self, row: Row, name: str, value: Any, name_field: str | None) -> str | None:
         if isinstance(value, Map):
@@ -115,8 +105,10 @@ class Flattener:
         return text
 
     def _expand_url(self, row: Row, raw: Fields) -> None:
-        url = URL.fullmatch(text_of(raw.pop("url")) or "")
-        if not url:
+        written = text_of(raw.pop("url")) or ""
+        if not (url := URL.fullmatch(written)):
+            if PLACEHOLDER.search(written):
+                self.remarks.append(placeholder_in(row, "url"))
             hint = "Write it as `http://host:port/path`."
             self._remark("error", "url", row, "url", "`url` is not a URL.", hint)
             return
@@ -157,12 +149,13 @@ class Flattener:
         if raw.get("config") in ({}, []):
             del raw["config"]
 
-    def _route(self, row: Row) -> None:
+    def _route(self, row: Row, node: Map) -> None:
         fields = row.fields
         protocols, paths = fields.get("protocols"), fields.get("paths")
-        # Their default differs from the one in the schema that gateways publish.
-        if isinstance(protocols, list) and ("grpc" in protocols or "grpcs" in protocols):
-            fields.setdefault("strip_path", False)
+        # For gRPC, Kong's default is not the one in the schema that it publishes.
+        is_grpc = isinstance(protocols, list) and ("grpc" in protocols or "grpcs" in protocols)
+        if is_grpc and "strip_path" not in node:
+            fields["strip_path"] = False
         if self._reading.legacy_paths is None and isinstance(paths, list):
             for index, path in enumerate(paths):
                 if isinstance(path, str) and path[:1] == "/" and _REGEX_SIGN.search(path):

@@ -83,7 +83,7 @@ def build(draft: Draft, shapes: Shapes) -> Loaded:
         *checks.passwords(linker.tables["basicauth_credentials"]),
         *checks.placeholders(suspects),
     ]
-    findings = [checks.finding_of(remark, config) for remark in remarks]
+    findings = [remark.finding(config) for remark in remarks]
     return Loaded(config, worst_first([*header.findings, *flat.findings, *findings]))
 
 

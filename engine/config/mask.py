@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterator
 from functools import lru_cache
 
+Span = tuple[int, int]
+
 MASK = "<masked-secret>"
 CHANGED_MASK = "<masked-secret, changed>"
 
@@ -36,9 +38,18 @@ def is_reference(text: str) -> bool:
     return text[:1] == "{" and bool(_VAULT_REFERENCE.fullmatch(text))
 
 
-def inline_secrets(text: str) -> Iterator[tuple[int, int]]:
+def inline_secrets(text: str) -> Iterator[Span]:
     """Where text has a URL's password or token, an HTTP credential, or a private key."""
     for found in _INLINE.finditer(text):
         part = found.lastgroup or 0
         if part != "query" or is_secret_name(found["name"]):
             yield found.span(part)
+
+
+def hide(text: str, spans: list[Span]) -> str:
+    parts, done = list[str](), 0
+    for start, end in sorted(spans):
+        if end > start >= done:
+            parts += text[done:start], MASK
+        done = max(done, end) if end > start else done
+    return "".join([*parts, text[done:]]) if parts else text

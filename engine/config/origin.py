@@ -5,9 +5,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from engine.config.finding import Finding, Severity
+from engine.config.problem import Problem
 from engine.config.shapes import Shape
 from engine.config.template import Lines
-from engine.config.tree import Map, Problem, Seq
+from engine.config.tree import Map, Seq
 
 _STANDS_FOR = dict.fromkeys(("protocol", "host", "port", "path"), "url")
 

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from engine.config.kinds import KINDS
 from engine.config.model import Entity, Fields
 from engine.config.origin import Written
 from engine.config.shapes import Shape
@@ -37,11 +38,12 @@ def tidy(
     """The steps that are the same wherever an entity comes from."""
     left_out, known = _LEFT_OUT.get(entity_type) or _LEFT_OUT[""], shape.fields
     # A null counts only where it overrides a default. With no schema, any null might.
+    keeps_nulls = not shape.type and entity_type not in KINDS
     kept = {
         name: value
         for name, value in raw.items()
         if name not in left_out
-        and (value is not None or not shape.type or (name in known and known[name].has_default))
+        and (value is not None or keeps_nulls or (name in known and known[name].has_default))
     }
     fields: Fields = canonical(kept, shape, clashes)
     if fields.get("tags") == []:

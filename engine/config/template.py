@@ -6,8 +6,9 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from itertools import chain
 
+from engine.config.problem import Problem
 from engine.config.scalars import whole
-from engine.config.tree import Problem, TreeReader, strings
+from engine.config.tree import TreeReader, strings
 
 OPEN = "${{"
 _ACTION = re.compile(r"\$\{\{(?P<left>-\s)?(?P<body>.{0,500}?)(?P<right>\s-)?\}\}", re.DOTALL)

@@ -3,15 +3,21 @@
 import re
 import sys
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Any
 
 import yaml
 from yaml import AliasEvent, MappingEndEvent, MappingStartEvent, ScalarEvent, SequenceEndEvent
 
+from engine.config.problem import (
+    MAX_DEPTH,
+    MAX_PROBLEMS,
+    Problem,
+    encoding_problem,
+    syntax_problems,
+    too_deep,
+)
 from engine.config.scalars import read_plain
 
-MAX_DEPTH = 64
 MAX_ALIAS_TEXT = 32_000_000
 
 _CORE_TAG = "tag:yaml.org,2002:"
@@ -38,18 +44,6 @@ class Map(dict[str, Any]):
 class Seq(list[Any]):
     __slots__ = ("lines",)
     lines: list[int]
-
-
-@dataclass
-class Problem(Exception):
-    """Raised where reading cannot go on. Never quotes text that could be a secret."""
-
-    rule: str
-    line: int
-    message: str
-    hint: str
-    earlier_line: int | None = None
-    """Stands in the message as `{line}`."""
 
 
 class _Plain(dict[str, Any]):
@@ -85,7 +79,8 @@ class TreeReader:
         except Problem as problem:
             self._problems.append(problem)
         except yaml.MarkedYAMLError as error:
-            self._problems.extend(_syntax_problems(error, text))
+            self._problems.extend(syntax_problems(error, text))
+            documents = [(line, root) for line, root in documents if isinstance(root, Map)]
         except yaml.reader.ReaderError as error:
             self._problems.append(encoding_problem(error, data))
         return documents, self._problems
@@ -106,7 +101,8 @@ class TreeReader:
         return self._sequence(depth + 1)
 
     def _mapping(self, start: Any, depth: int) -> Map:
-        node, merged, read, plain = Map(), None, self._next, self._plain
+        node, read, plain = Map(), self._next, self._plain
+        merged: list[Map] = []
         node.line, node.lines = start.start_mark.line, []
         while type(event := read()) is not MappingEndEvent:
             if type(event) is ScalarEvent and event.anchor is None and event.value != "<<":
@@ -120,14 +116,14 @@ class TreeReader:
             else:
                 value = self._node(item, depth)
             if key is _MERGE:
-                merged = [*(merged or ()), *self._merged(value, event)]
+                merged += self._merged(value, event)
             elif key in node:
                 self._repeated(key, event, node)
             else:
                 node[key] = value
                 node.lines.append(event.start_mark.line)
         self._closed = event
-        for other in merged or ():
+        for other in merged:
             for (key, value), line in zip(other.items(), other.lines, strict=True):
                 if key not in node:
                     node[key] = value
@@ -167,9 +163,7 @@ class TreeReader:
         name = f"`{key}`" if re.fullmatch(r"(oauth2)?[A-Za-z_-]{1,40}", key) else "A key"
         message = f"{name} is given twice, first on line {{line}}."
         hint = "Keep one of the two, or add the `-` that starts a new list item."
-        self._problems.append(
-            Problem("duplicate-key", _line(event), message, hint, node.line_of(key))
-        )
+        self._note("duplicate-key", event, message, hint, node.line_of(key))
 
     def _anchored(self, event: Any, depth: int) -> Any:
         """Reads a node, and notes how much text and depth an alias of it will add."""
@@ -202,12 +196,16 @@ class TreeReader:
     def _reach(self, depth: int, event: Any) -> None:
         if depth > self._deepest:
             if depth > MAX_DEPTH:
-                message = f"Values are nested more than {MAX_DEPTH} levels deep."
-                raise Problem("limit", _line(event), message, "Check the brackets and indentation.")
+                raise too_deep(_line(event))
             self._deepest = depth
 
-    def _note(self, rule: str, event: Any, message: str, hint: str) -> None:
-        self._problems.append(Problem(rule, _line(event), message, hint))
+    def _note(
+        self, rule: str, event: Any, message: str, hint: str, earlier_line: int | None = None
+    ) -> None:
+        if len(self._problems) >= MAX_PROBLEMS:
+            message = f"Reading stopped here, after {MAX_PROBLEMS} problems."
+            raise Problem("limit", _line(event), message, "Fix these, then try again.")
+        self._problems.append(Problem(rule, _line(event), message, hint, earlier_line))
 
 
 def _line(event: Any) -> int:
@@ -223,32 +221,3 @@ def strings(node: Any, line: int = 0) -> Iterator[tuple[int, str]]:
             yield from strings(item, at)
     elif node is not None:
         yield line, node if isinstance(node, str) else node.text
-
-
-def encoding_problem(error: yaml.reader.ReaderError, data: bytes) -> Problem:
-    return Problem(
-        "encoding",
-        data.count(b"\n", 0, error.position),
-        f"This is not text that YAML can read ({error.reason}).",
-        "Save the file as UTF-8, with no control characters.",
-    )
-
-
-def _syntax_problems(error: yaml.MarkedYAMLError, text: str) -> Iterator[Problem]:
-    """The C parser's messages are fixed phrases, so they cannot hold a secret."""
-    mark: Any = error.problem_mark
-    rest = text.split("\n", mark.line)[-1]
-    if re.match(r"[ -]*\t", rest):
-        # Below the first, a tab after spaces may be inside a block of text, where it is allowed.
-        tabbed = [n for n, line in enumerate(rest.split("\n")) if line[:1] == "\t" or not n]
-        for n in tabbed:
-            message = "The line is indented with a tab, which YAML does not allow."
-            yield Problem("tab", mark.line + n, message, "Indent with spaces.")
-        return
-    hint = "Check the indentation, brackets and quotes there. Quote a value that has `: ` in it."
-    if "escape" in str(error.problem) or "hex" in str(error.problem):
-        hint = "Inside double quotes a backslash starts an escape: use single quotes."
-    context, began = "", None
-    if error.context_mark and error.context_mark.line != mark.line:
-        context, began = f", {error.context} that starts on line {{line}}", error.context_mark.line
-    yield Problem("syntax", mark.line, f"Not valid YAML: {error.problem}{context}.", hint, began)

@@ -1,0 +1,74 @@
+"""Why a file cannot be read, in words that never quote it: any line may hold a secret."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import yaml
+
+MAX_DEPTH = 64
+MAX_PROBLEMS = 200
+
+# The parser notices these late and describes them badly.
+_PASTED = (
+    (r"[\xa0\u2000-\u200b\u202f\u3000]", "a no-break or other special space", "Retype the spaces."),
+    (r"^```", "a Markdown fence", "Delete the line."),
+    (r"^(<{7}|={7}|>{7})", "a merge conflict marker", "Resolve the conflict."),
+    (r"^\s*(//|/\*)", "a comment of a kind that YAML and JSON lack", "Delete the comment."),
+)
+
+
+@dataclass
+class Problem(Exception):
+    """Raised if reading cannot go on. Lines count from 0."""
+
+    rule: str
+    line: int
+    message: str
+    hint: str
+    earlier_line: int | None = None
+    """Stands in the message as `{line}`."""
+
+
+def too_deep(line: int) -> Problem:
+    message = f"Values are nested more than {MAX_DEPTH} levels deep."
+    return Problem("limit", line, message, "Check the brackets and indentation.")
+
+
+def encoding_problem(error: yaml.reader.ReaderError, data: bytes) -> Problem:
+    return Problem(
+        "encoding",
+        data.count(b"\n", 0, error.position),
+        f"This is not text that YAML can read ({error.reason}).",
+        "Save the file as UTF-8, with no control characters.",
+    )
+
+
+def syntax_problems(error: yaml.MarkedYAMLError, text: str) -> Iterator[Problem]:
+    """The C parser's messages are fixed phrases, so they are safe to show."""
+    mark: Any = error.problem_mark
+    lines = text.split("\n")
+    at = min(mark.line, len(lines) - 1)
+    if "nesting depth" in str(error.problem):
+        yield too_deep(at)
+        return
+    if re.match(r"[ -]*\t", lines[at]):
+        # Further down, a tab after spaces may be inside a block of text, where it is allowed.
+        tabbed = [n for n in range(at, len(lines)) if n == at or lines[n].startswith("\t")]
+        for n in tabbed[:MAX_PROBLEMS]:
+            message = "The line is indented with a tab, which YAML does not allow."
+            yield Problem("tab", n, message, "Indent with spaces.")
+        return
+    for n in range(at, max(at - 4, -1), -1):
+        for sign, what, hint in _PASTED:
+            if re.search(sign, lines[n][:1000]) and not lines[n].lstrip().startswith("#"):
+                yield Problem("syntax", n, f"Not valid YAML: the line has {what}.", hint)
+                return
+    hint = "Check the indentation, brackets and quotes there. Quote a value that has `: ` in it."
+    if "escape" in str(error.problem) or "hex" in str(error.problem):
+        hint = "Inside double quotes a backslash starts an escape: use single quotes."
+    context, began = "", None
+    if error.context_mark and error.context_mark.line != mark.line:
+        context, began = f", {error.context} that starts on line {{line}}", error.context_mark.line
+    yield Problem("syntax", at, f"Not valid YAML: {error.problem}{context}.", hint, began)
