@@ -86,7 +86,8 @@ class _Sides:
 class Change:
     action: Action
     type: str
-    key: str
+    key: str = field(repr=False)
+    """Not masked, unlike `name`."""
     before: Entity | None = field(repr=False)
     after: Entity | None = field(repr=False)
     _sides: _Sides = field(repr=False, compare=False)

@@ -36,6 +36,8 @@ __all__ = [
     "parse_export",
 ]
 
+_MANY_OBJECTS = 50_000
+
 
 @dataclass(frozen=True)
 class Loaded:
@@ -52,6 +54,10 @@ def _without_gc() -> Iterator[None]:
     try:
         yield
     finally:
+        if gc.get_count()[0] > _MANY_OBJECTS and not gc.get_freeze_count():
+            # Makes them old at once. Otherwise each of three generations would walk them all.
+            gc.freeze()
+            gc.unfreeze()
         if was_enabled:
             gc.enable()
 

@@ -4,7 +4,7 @@ import re
 from bisect import bisect_right
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from itertools import chain
+from itertools import chain, filterfalse
 
 from engine.config.problem import Problem
 from engine.config.scalars import whole
@@ -14,6 +14,7 @@ OPEN = "${{"
 _ACTION = re.compile(r"\$\{\{(?P<left>-\s)?(?P<body>.{0,500}?)(?P<right>\s-)?\}\}", re.DOTALL)
 _TOKEN = re.compile(r"""\s*("[^"\\]*"|`[^`]*`|[()|]|\w+|\S)""")
 _COMMENT = re.compile(r"[ \t]*#")
+_ONE_WORD = re.compile(r"[\w./+=-]*")
 _SPACE = re.compile(r"\s*")
 _TRUTH = dict.fromkeys(("1", "t", "T", "true", "True", "TRUE"), "true")
 _TRUTH |= dict.fromkeys(("0", "f", "F", "false", "False", "FALSE"), "false")
@@ -79,7 +80,7 @@ class Expander:
     def values(self) -> frozenset[str]:
         """The values that were used, also as YAML changes them: unescaped, folded or split."""
         forms = {value.strip() for value in self._used}
-        for value in self._used:
+        for value in filterfalse(_ONE_WORD.fullmatch, self._used):
             for text in (value, f'"{value}"', f"[{value}]"):
                 documents, problems = TreeReader().read(text)
                 if not problems:
