@@ -8,6 +8,7 @@ from engine.cluster.objects import Container, Volume
 from engine.cluster.watch import Key
 
 _KONG_SIGNS = {"KONG_ADMIN_LISTEN", "KONG_PROXY_LISTEN", "KONG_DATABASE"}
+_CONTROLLER_IMAGES = ("kubernetes-ingress-controller", "kong-ingress-controller")
 _PORT_NAMES = {
     "ADMIN": ("admin", "admin-tls", "admin-ssl"),
     "STATUS": ("status", "metrics"),
@@ -74,16 +75,11 @@ def read_kong(container: Container, namespace: str) -> Kong:
 
 
 def read_feeder(container: Container, volumes: list[Volume], namespace: str) -> Feeder | None:
-    image = _image_name(container)
-    words = container.command + container.args
-    # kongtui takes the controller's options too, and must not mistake itself for one.
-    if "kongtui" in image or "run" in words[:2] or any("kongtui" in w for w in container.command):
-        return None
     service = _option(container, "kong-admin-svc")
     urls = _option(container, "kong-admin-url")
-    if not (
-        service or urls or image in ("kubernetes-ingress-controller", "kong-ingress-controller")
-    ):
+    # Another image counts by its options, unless it is kongtui, which takes the same ones.
+    ours = "run" in (container.command + container.args)[:2] or "kongtui" in _image_name(container)
+    if _image_name(container) not in _CONTROLLER_IMAGES and (ours or not (service or urls)):
         return None
     hosts = [] if service else [_host(url) for url in (urls or "localhost").split(",")]
     services = [key for host in hosts if (key := _service_at(host, namespace))]

@@ -8,6 +8,7 @@ import ssl
 import tempfile
 import threading
 import time
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -19,6 +20,7 @@ from engine.errors import BadInput, KongtuiError
 
 _PAUSE = 1.0
 """The least time between two sign-ins, so that a thousand failing polls run a plugin once."""
+_DOUBLINGS = 4
 _EARLY = 10.0
 _TOKEN_FILE_AGE = 60.0
 _OWN_PROOF = {"token", "tokenFile", "username", "client-certificate", "client-certificate-data"}
@@ -38,6 +40,7 @@ class Credentials:
         self._context = context
         self._attempt: asyncio.Task[Login | KongtuiError] | None = None
         self._ended = 0.0
+        self._failures = 0
 
     async def login(self, refused: Login | None = None) -> Login:
         """The login to use now. One that the server has `refused` is renewed if it can be."""
@@ -56,21 +59,27 @@ class Credentials:
     def _due(self, attempt: "asyncio.Task[Login | KongtuiError]", refused: Login | None) -> bool:
         last = attempt.result()
         spent = not isinstance(last, Login) or last is refused or time.time() >= last.expires
-        return spent and time.monotonic() - self._ended >= _PAUSE
+        pause: float = _PAUSE * 2 ** min(self._failures, _DOUBLINGS)
+        return spent and time.monotonic() - self._ended >= pause
 
     async def _try(self, again: bool) -> Login | KongtuiError:
         try:
             if again:
                 await asyncio.to_thread(self._reread)
-            return await _sign_in(self._context)
+            login = await _sign_in(self._context)
         except KongtuiError as error:
+            self._failures += 1
             return error
         finally:
             self._ended = time.monotonic()
+        self._failures = 0
+        return login
 
     def _reread(self) -> None:
         """Signing in from another terminal rewrites the kubeconfig. The server must not move."""
-        if not self._context.in_cluster:
+        if self._context.in_cluster:
+            return
+        with suppress(BadInput):  # It may be half written.
             fresh = Kubeconfig(self._context.files).choose(self._context.name)
             if fresh.server == self._context.server:
                 self._context = fresh

@@ -83,7 +83,8 @@ async def _output(plugin: _Plugin, context: Context) -> bytes:
         start_new_session=True,
     )
     try:
-        output, complaint = await asyncio.wait_for(process.communicate(), PLUGIN_TIMEOUT)
+        async with asyncio.timeout(PLUGIN_TIMEOUT):
+            output, complaint = await process.communicate()
     except TimeoutError:
         raise _failed(plugin, context, f"did not finish in {PLUGIN_TIMEOUT:g} s.") from None
     finally:

@@ -53,7 +53,9 @@ class Claim:
 
     def check(self) -> None:
         if not self.leading:
-            cause = self.problem or f"It passed to {self.leader or 'another writer'}."
+            cause = self.problem or "It was not renewed in time."
+            if self._holder != self._identity:
+                cause = f"It passed to {self.leader or 'another writer'}."
             hint = "See what the gateways run now, then try again."
             raise Refused(f"The fleet's write lock was lost. {cause}", hint)
 
@@ -93,7 +95,8 @@ class Claim:
         while True:
             await asyncio.sleep(DURATION / _RENEWALS)
             try:
-                await asyncio.wait_for(step(), DURATION / 3)
+                async with asyncio.timeout(DURATION / 3):
+                    await step()
                 self.problem = None
             except TimeoutError as error:
                 self.problem = self._api.unreachable(error).message
@@ -112,7 +115,9 @@ class Claim:
         self._holder = lease.spec.holder_identity
         if lease.metadata.resource_version != self._version:
             self._version = lease.metadata.resource_version
-            left = lease.spec.lease_duration_seconds - _age(lease, response)
+            duration = lease.spec.lease_duration_seconds
+            # A proxy may put its own clock in Date, so always wait out two renewals as well.
+            left = max(duration - _age(lease, response), duration * 2.5 / _RENEWALS)
             self._expires = time.monotonic() + left
         if self._holder != self._identity:
             self._trusted = (0.0, 0.0)

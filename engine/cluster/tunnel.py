@@ -1,6 +1,7 @@
 """An httpx transport that reaches a pod's ports by port-forward. One websocket per connection."""
 
 import asyncio
+import logging
 import ssl
 from collections.abc import AsyncIterable, AsyncIterator, Iterator
 from contextlib import contextmanager
@@ -19,6 +20,7 @@ from engine.cluster.credentials import Login
 from engine.cluster.resources import Resource
 from engine.errors import KongtuiError
 
+_LOG = logging.Logger(__name__, logging.CRITICAL)  # Its debug lines would hold tokens and configs.
 _DATA = b"\x00"
 _FRAME = 256 * 1024
 _KEEPALIVE = 50.0
@@ -43,6 +45,7 @@ async def forward(api: Api, namespace: str, pod: str, port: int) -> ClientConnec
                 open_timeout=api.timeout,
                 compression=None,
                 ping_interval=None,
+                logger=_LOG,
             )
         except InvalidStatus as error:
             status, body = error.response.status_code, bytes(error.response.body)

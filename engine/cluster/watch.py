@@ -88,8 +88,10 @@ class Watch(Generic[S, T]):
                     await self.list()
                 await self._watch()
                 delay = 0.0
-            except KongtuiError as error:
-                if not (isinstance(error, ApiError) and error.status == _GONE):
+            except Exception as error:  # Whatever it is, an old view must not pass for current.
+                if not isinstance(error, KongtuiError):
+                    self._report(f"The watch of {self.resource.kind} failed: {error!r}")
+                elif not (isinstance(error, ApiError) and error.status == _GONE):
                     self._report(f"{error.message} {error.hint}")
                 # Where listing works and watching does not, each try costs the server a listing.
                 delay = min(2 * delay + 0.25, 30.0 if self._version else 2.0)
