@@ -78,6 +78,8 @@ class Ledger(msgspec.Struct, kw_only=True):
     """A database -> its own revision, which it keeps until a pushed one is valid."""
     half_written: list[str] = []
     """Databases whose sync has begun and not ended."""
+    database_writes: int = 0
+    """Counts the syncs that ended, so that others know to read their databases again."""
 
     def get(self, number: int | None) -> Revision | None:
         return next((r for r in reversed(self.revisions) if r.number == number), None)

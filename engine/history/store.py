@@ -7,7 +7,7 @@ from typing import Protocol, TypeVar
 import msgspec
 
 from engine.errors import Refused, StoreError
-from engine.history.ledger import FORMAT, Event, Ledger
+from engine.history.ledger import FORMAT, KEPT_EVENTS, Event, Ledger
 
 T = TypeVar("T")
 
@@ -77,3 +77,20 @@ def too_new(place: str) -> StoreError:
 
 def locked_by(holder: str) -> Refused:
     return Refused(f"{holder} is writing to this fleet.", "Wait for that rollout, or pause it.")
+
+
+async def carry(local: Store, shared: Store) -> None:
+    """Bring local history into a new shared store. Whoever is first wins."""
+    ledger = await local.read()
+    for digest in ledger.digests():
+        await shared.put_body(digest, await local.get_body(digest))
+
+    def take(theirs: Ledger) -> bool:
+        if theirs != Ledger():
+            return False
+        for name in Ledger.__struct_fields__:
+            setattr(theirs, name, getattr(ledger, name))
+        return True
+
+    if await shared.update(take) and (events := await local.events(KEPT_EVENTS)):
+        await shared.add_events(events[::-1])

@@ -107,12 +107,12 @@ class Admin:
                 raise
         return await self._send(request, timeout or self.timeout, limit)
 
-    async def post_config(self, payload: bytes, *, flatten: bool, timeout: float) -> Reply:
+    async def post_config(self, payload: bytes, *, timeout: float) -> Reply:
         """Sent as text/yaml, since only then is the gateway's hash the MD5 of the payload."""
         request = self._client.build_request(
             "POST",
             self._base + "/config",
-            params={"check_hash": 1, "flatten_errors": 1} if flatten else {"check_hash": 1},
+            params={"check_hash": 1},  # Not flatten_errors, which loses some errors.
             content=_chunks(payload),
             headers={"Content-Type": "text/yaml", "Content-Length": str(len(payload))},
             extensions=self._extensions,
@@ -123,6 +123,8 @@ class Admin:
     async def _send(
         self, request: httpx.Request, timeout: float, limit: int, unread: int | None = None
     ) -> Reply:
+        if self._client.is_closed:
+            raise GatewayError("refused", "it has left the fleet")
         try:
             async with asyncio.timeout(timeout):
                 response = await self._client.send(request, stream=True)

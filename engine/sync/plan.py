@@ -1,6 +1,6 @@
 """A write as it is shown before it is confirmed, and other comparisons."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -54,6 +54,10 @@ class Step:
     action: Literal["write", "unchanged", "skip"]
     note: str = ""
     cargo: Cargo | None = None
+    mark: str | None = None
+    """What an unchanged gateway reported. If that has moved since, it is written to after all."""
+    before: Config | None = None
+    """What a database holds of ours, entities to adopt included."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -70,16 +74,17 @@ class Plan:
     """What else the operator should know before confirming, a sentence each."""
     staged: bool = False
     trial: bool = False
+    repair: bool = False
+    """It only sends gateways what they should run already, and moves nothing in history."""
     needs_resume: bool = False
-    """The fleet is paused, so `apply` must be told to resume it."""
+    """A pause is in its way, so `apply` must be told to lift it."""
     keeps_targets: bool | None = None
     """For a revert where upstream targets differ: whether the current ones stay."""
     refusal: Refused | None = None
     """Why it may be looked at but not applied."""
     leaving: tuple[int, ...] = ()
     """The revisions that a revert marks as reverted."""
-    pins: Mapping[str, Revision] | None = None
-    basis: tuple[int | None, int] = (None, 0)
+    basis: int = 0
     """The state of history that it was made from. If that has moved, it is not applied."""
 
     @property

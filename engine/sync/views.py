@@ -11,6 +11,8 @@ Health = Literal["healthy", "not-ready", "degraded", "unreachable", "unauthorize
 Sync = Literal["in-sync", "pending", "fallback", "drifted", "empty", "unknown"]
 Mode = Literal["read-only", "managed", "standby", "watching", "keeping", "following"]
 Result = Literal["applied", "unchanged", "rejected", "rolled-back", "skipped", "failed"]
+DeliveryState = Literal["waiting", "sending", "probing"] | Result
+Phase = Literal["sending", "verifying", "baking", "held", "rolling-back", "done"]
 Remedy = Literal["push", "revert", "resume", "conflicts", "detail", "diff", "rollout", "secret"]
 
 
@@ -87,7 +89,7 @@ class Delivery:
     """How one gateway fares in a rollout."""
 
     name: str
-    state: Literal["waiting", "sending", "probing"] | Result
+    state: DeliveryState
     message: str = ""
     stage: int | None = None
     """An index into the rollout's stages."""
@@ -102,7 +104,7 @@ class RolloutView:
     revision: int | None
     stages: tuple[str, ...]
     """Titles of the stages begun so far."""
-    phase: Literal["sending", "verifying", "baking", "held", "rolling-back", "done"]
+    phase: Phase
     bake_until: float | None
     deliveries: tuple[Delivery, ...]
     ok: bool = False

@@ -1,0 +1,100 @@
+"""Reading profiles from gateways: each schema once for a build, and only when it is needed."""
+
+import asyncio
+from collections.abc import Iterable
+from contextlib import suppress
+from urllib.parse import quote
+
+from engine.compat.profile import Build, Profile, facts_only
+from engine.compat.shipped import RELEASES, nearest, shipped
+from engine.config.model import canonical_json
+from engine.config.schema import RawSchema, Schemas
+from engine.kong.admin import Admin, not_kong
+from engine.kong.status import Node
+
+Found = dict[str, RawSchema | None]
+"""Path -> schema, or None if the gateway has no such thing."""
+
+_PATIENCE = 1.0
+
+
+class ProfileReader:
+    def __init__(self) -> None:
+        self._of_build: dict[Build, Found] = {}
+        self._turns: dict[Build, asyncio.Lock] = {}
+        self._profiles: dict[object, Profile] = {}
+        self.custom: dict[str, RawSchema] = {}
+        """A schema for each plugin met so far that the shipped profiles lack."""
+
+    async def read(
+        self, admin: Admin, node: Node, own: Found, types: Iterable[str], plugins: Iterable[str]
+    ) -> Profile:
+        """`own` keeps this gateway's custom plugins, which may differ from its peers'."""
+        build, known = node.build, shipped(RELEASES[-1]).schemas.plugins
+        shared = self._of_build.setdefault(build, {})
+        names = sorted({name for name, _ in build.plugins}.intersection(plugins))
+        custom = [name for name in names if name not in known and name not in node.bundled]
+        entities = sorted({"services", "plugins", *types})
+        common = [*map(_path, entities), *(_plugin_path(n) for n in names if n not in custom)]
+        if not shared.keys() >= set(common):
+            await self._read_in_turn(admin, build, common)
+        if shared[_path("services")] is None:
+            return self._profiles.setdefault(build, nearest(build))
+        await _read(admin, own, map(_plugin_path, custom))
+
+        found = shared | own
+        schemas = Schemas(
+            {name: schema for name in entities if (schema := found[_path(name)])},
+            {name: schema for name in names if (schema := found[_plugin_path(name)])},
+        )
+        self.custom |= {n: schema for n, schema in schemas.plugins.items() if n not in known}
+        differences = canonical_json([schemas.plugins.get(name) for name in custom])
+        key = (build, *entities, None, *names, differences)
+        return self._profiles.setdefault(key, Profile(build, schemas))
+
+    async def _read_in_turn(self, admin: Admin, build: Build, paths: list[str]) -> None:
+        """One gateway answers for its build, unless it makes no headway."""
+        turn, found, mine = (
+            self._turns.setdefault(build, asyncio.Lock()),
+            self._of_build[build],
+            False,
+        )
+        count = -1
+        while not mine and count < len(found):
+            count = len(found)
+            with suppress(TimeoutError):
+                async with asyncio.timeout(_PATIENCE):
+                    mine = await turn.acquire()
+        try:
+            await _read(admin, found, paths)
+        finally:
+            if mine:
+                turn.release()
+
+
+async def _read(admin: Admin, found: Found, paths: Iterable[str]) -> None:
+    for path in paths:
+        if path in found:
+            continue
+        reply = await admin.request("GET", path)
+        if reply.status in (403, 404, 405):
+            found[path] = None
+        elif reply.status == 200:
+            found[path] = _facts(reply.json())
+        else:
+            raise reply.failure()
+
+
+def _facts(schema: RawSchema) -> RawSchema:
+    try:
+        return facts_only(schema)
+    except (TypeError, AttributeError, KeyError):
+        raise not_kong() from None
+
+
+def _path(entity_type: str) -> str:
+    return f"/schemas/{quote(entity_type, safe='')}"
+
+
+def _plugin_path(name: str) -> str:
+    return f"/schemas/plugins/{quote(name, safe='')}"

@@ -1,0 +1,131 @@
+"""What a gateway says of itself."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import msgspec
+
+from engine.compat.profile import Build, build_from_root
+from engine.kong.admin import Admin, not_kong
+from engine.kong.tables import _read_list
+
+NO_CONFIG = "0" * 32
+
+
+class _Counters(msgspec.Struct):
+    total_requests: int
+    connections_active: int = 0
+
+
+class _Database(msgspec.Struct):
+    reachable: bool = True
+
+
+class _Status(msgspec.Struct):
+    server: _Counters
+    configuration_hash: str | None = None
+    database: _Database | None = None
+    memory: dict[str, Any] = {}
+
+
+_decode_status = msgspec.json.Decoder(_Status).decode
+
+
+@dataclass(frozen=True, slots=True)
+class Status:
+    hash: str | None
+    """None on a database gateway."""
+    database_reachable: bool
+    requests: int
+    connections: int
+    memory: float
+    version: str | None
+    """From the Server header, which can be turned off."""
+
+
+async def read_status(admin: Admin, timeout: float | None = None) -> Status:
+    reply = await admin.request("GET", "/status", timeout=timeout)
+    if reply.status != 200:
+        raise reply.failure()
+    try:
+        status = _decode_status(reply.body)
+        workers = status.memory.get("workers_lua_vms") or ()
+        memory = sum(float(str(w.get("http_allocated_gc", 0)).split()[0]) for w in workers)
+    except (ValueError, TypeError, AttributeError, IndexError, msgspec.DecodeError):
+        raise not_kong() from None
+    version = re.match(r"kong/([\d.]+)", reply.server or "")
+    return Status(
+        status.configuration_hash,
+        status.database.reachable if status.database else True,
+        status.server.total_requests,
+        status.server.connections_active,
+        memory,
+        version[1] if version else None,
+    )
+
+
+@dataclass(frozen=True, slots=True)
+class Node:
+    build: Build
+    bundled: frozenset[str]
+    """Plugins that report the gateway's own version, and so came with it."""
+    database: str | None
+    """Host, port and name. Only a hint, since the host is as the gateway sees it."""
+    boots_from_file: bool
+    proxy_ports: Mapping[int, bool]
+    """Port -> whether it speaks TLS."""
+    rebuild_delay: float
+    """How long its workers may go on serving old routes after a database write."""
+
+
+async def read_node(admin: Admin) -> Node:
+    """`GET /` walks every plugin instance, so it is slow on a large config and never polled."""
+    root = await admin.get("/", timeout=2 * admin.timeout)
+    try:
+        return _node(root)
+    except (KeyError, TypeError, ValueError, AttributeError):
+        raise not_kong() from None
+
+
+def _node(root: Mapping[str, Any]) -> Node:
+    build, settings = build_from_root(root), root["configuration"]
+    bundled = frozenset(
+        name
+        for name, facts in dict(root["plugins"]["available_on_server"]).items()
+        if isinstance(facts, dict) and build.version.startswith(str(facts.get("version")))
+    )
+    database = "{}:{}/{}".format(*(settings.get(f"pg_{k}") for k in ("host", "port", "database")))
+    listeners = [str(entry).split() for entry in settings.get("proxy_listen") or ()]
+    ports = {
+        int(address.rpartition(":")[2]): "ssl" in flags
+        for address, *flags in listeners
+        if ":" in address and "proxy_protocol" not in flags
+    }
+    return Node(
+        build,
+        bundled,
+        None if build.dbless else database,
+        bool(settings.get("declarative_config") or settings.get("declarative_config_string")),
+        ports,
+        0.0 if build.dbless else float(settings.get("worker_state_update_frequency", 5)),
+    )
+
+
+class DataPlane(msgspec.Struct, frozen=True):
+    id: str
+    hostname: str
+    version: str
+    last_seen: float
+    config_hash: str | None = None
+    sync_status: str = "unknown"
+
+
+async def read_data_planes(admin: Admin) -> list[DataPlane]:
+    try:
+        return msgspec.convert(
+            await _read_list(admin, "/clustering/data-planes", (), True), list[DataPlane]
+        )
+    except msgspec.ValidationError:
+        raise not_kong() from None

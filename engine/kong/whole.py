@@ -1,0 +1,82 @@
+"""Reading and replacing the whole config of a DB-less gateway."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+from engine.compat.render import Rendered
+from engine.compat.shipped import RELEASES, shipped
+from engine.config.kinds import KINDS
+from engine.config.load import parse_export
+from engine.errors import BadInput
+from engine.kong.admin import LARGE_REPLY, Admin, not_kong
+from engine.kong.failures import GatewayError
+from engine.kong.rejections import Rejected, explain_config, is_verdict
+from engine.kong.status import Node, read_status
+from engine.kong.tables import read_tables
+
+_ATTEMPTS = 4
+_LONGEST_WAIT = 10.0
+_EXPORT_TIMEOUT = 120.0
+
+
+async def read_whole(admin: Admin, node: Node) -> dict[str, list[dict[str, Any]]]:
+    """Lists cost Kong a tenth of an export, but miss the tables of plugins unknown to us."""
+    newest = shipped(RELEASES[-1])
+    installed = {name for name, _ in node.build.plugins}
+    if node.build.edition == "community" and installed <= newest.schemas.plugins.keys():
+        return await read_tables(admin, KINDS)
+    timeout = max(admin.timeout, _EXPORT_TIMEOUT)
+    text = (await admin.get("/config", timeout=timeout, limit=LARGE_REPLY)).get("config")
+    if not isinstance(text, str):
+        raise not_kong()
+    try:
+        return await asyncio.to_thread(parse_export, text)
+    except BadInput:
+        raise not_kong() from None
+
+
+async def send_whole(admin: Admin, rendered: Rendered, gate: Callable[[], Awaitable[None]]) -> None:
+    """Return once the gateway reports the payload's hash. Raises `Rejected` or `GatewayError`.
+
+    A lost reply says nothing of the write, so nothing is sent again until the hash is read.
+    """
+    timeout = 3 * admin.timeout + len(rendered.settled) / 1000
+    crashes = 0
+    for attempt in range(_ATTEMPTS):
+        await gate()
+        try:
+            reply = await admin.post_config(rendered.payload, timeout=timeout)
+            if reply.status in (200, 201, 304):
+                break
+            if is_verdict(reply):
+                raise Rejected(explain_config(reply, rendered.settled))
+            raise reply.failure()
+        except GatewayError as failure:
+            if not failure.passing:
+                raise
+            await asyncio.sleep(min(failure.retry_after or 0.25 * 2**attempt, _LONGEST_WAIT))
+            if await _hash_when_it_answers(admin, timeout) == rendered.hash:
+                return
+            crashes += failure.cause == "crashed"
+            if crashes == 2:
+                raise Rejected(explain_config(reply, rendered.settled)) from None
+            if attempt == _ATTEMPTS - 1:
+                raise
+    for pause in (0.1, 0.4, 1.5, 0):
+        if await _hash_when_it_answers(admin, timeout) == rendered.hash:
+            return
+        await asyncio.sleep(pause)
+    raise GatewayError("broken", "it took the config but reports another hash")
+
+
+async def _hash_when_it_answers(admin: Admin, timeout: float) -> str | None:
+    """A worker that is loading a config answers late."""
+    for pause in (0.25, 1.0):
+        try:
+            return (await read_status(admin, timeout)).hash
+        except GatewayError as failure:
+            if not failure.passing or failure.cause == "timeout":
+                raise
+        await asyncio.sleep(pause)
+    return (await read_status(admin, timeout)).hash

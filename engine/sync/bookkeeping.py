@@ -1,0 +1,100 @@
+"""How a rollout moves the ledger. A store may run these again, so they do nothing else."""
+
+from collections.abc import Mapping
+
+from msgspec.structs import replace
+
+from engine.history.ledger import Intent, Ledger, Pause, Revision
+from engine.sync import decide
+from engine.sync.plan import Plan
+
+
+def begin(
+    ledger: Ledger, plan: Plan, databases: Mapping[str, str], mark: Pause, message: str
+) -> Revision:
+    """Record the intent, before the first write. `databases` maps gateways to their databases.
+
+    A staged push moves what is wanted only when it ends, so keeping the fleet undoes one that
+    crashed. A revert moves it first, so keeping the fleet finishes one.
+    """
+    assert plan.revision
+    numbered = {plan.revision: _numbered(ledger, plan.revision, plan, message)}
+    for step in plan.steps:
+        if step.cargo and step.cargo.revision not in numbered:
+            numbered[step.cargo.revision] = _numbered(ledger, step.cargo.revision, plan, message)
+    revision = numbered[plan.revision]
+    ledger.intent = Intent(revision.number, mark.who, mark.time)
+    for sent in numbered.values():
+        ledger.refusals.pop(sent.digest or "", None)
+    if plan.trial:
+        ledger.gateway_pauses |= {step.name: mark for step in plan.steps if step.cargo}
+    elif plan.staged:
+        ledger.wanted = ledger.wanted or ledger.last_valid
+        for step in plan.steps:
+            database = databases.get(step.name)
+            own = database and decide.own_revision(ledger, database, revision)
+            if database and own and not decide.goals(ledger, database):
+                ledger.pins[database] = own.number
+    elif not plan.repair:
+        for number in plan.leaving:
+            ledger.amend(number, outcome="reverted")
+        ledger.pins = {r.database: r.number for r in numbered.values() if r.database} | (
+            {} if revision.pushed or plan.kind == "revert" else ledger.pins
+        )
+        if revision.database:
+            ledger.wanted = ledger.last_valid = None
+        else:
+            ledger.settle_on(revision.number)
+    return revision
+
+
+def _numbered(ledger: Ledger, revision: Revision, plan: Plan, message: str) -> Revision:
+    if revision.number:
+        return revision
+    revision = replace(revision, message=message, trial=plan.trial)
+    newest = ledger.revisions[-1] if ledger.revisions else None
+    # Going on with an attempt that was cut short is not a new attempt.
+    if newest and decide.is_unfinished(newest) and newest.digest == revision.digest:
+        if newest.trial == plan.trial:
+            ledger.amend(newest.number, problem="")
+            return newest
+    return ledger.add(revision)
+
+
+def land(ledger: Ledger, plan: Plan, revision: Revision) -> None:
+    ledger.intent = None
+    if plan.staged and not plan.trial:
+        ledger.settle_on(revision.number)
+        ledger.pins = {}
+
+
+def reject(ledger: Ledger, plan: Plan, revision: Revision, problem: str) -> None:
+    ledger.intent = None
+    ledger.amend(revision.number, outcome="rejected", problem=problem)
+    if not plan.trial:
+        ledger.wanted = revision.number
+
+
+def block(ledger: Ledger, plan: Plan, problem: str, message: str) -> Revision:
+    """An attempt that the check stopped. Nothing was sent."""
+    assert plan.revision
+    if plan.revision.number:
+        return plan.revision
+    revision = ledger.add(replace(plan.revision, message=message, trial=plan.trial))
+    intent = ledger.intent
+    reject(ledger, plan, revision, problem)
+    ledger.intent = intent
+    return revision
+
+
+def leave_unfinished(ledger: Ledger, revision: int, problem: str) -> None:
+    ledger.intent = None
+    if (found := ledger.get(revision)) and decide.is_unfinished(found):
+        ledger.amend(revision, problem=problem)
+
+
+def lift(ledger: Ledger, names: list[str], pause: Pause) -> None:
+    """End the pauses that a trial put on gateways which it did not change after all."""
+    for name in names:
+        if ledger.gateway_pauses.get(name) == pause:
+            del ledger.gateway_pauses[name]

@@ -1,0 +1,143 @@
+"""The engine's decisions, as pure functions of history and of what gateways report."""
+
+import math
+from collections import Counter
+from collections.abc import Hashable, Iterable, Sequence
+from typing import TypeVar
+
+from engine.config.diff import Change
+from engine.config.finding import Finding
+from engine.config.model import Config
+from engine.history.ledger import Ledger, Revision
+
+T = TypeVar("T", bound=Hashable)
+
+HANDFUL = 5
+LARGEST_WAVE = 25
+
+
+def most(values: Iterable[T]) -> T | None:
+    """The value that is commoner than any other."""
+    first, second, *_ = [*Counter(values).most_common(2), (None, 0), (None, 0)]
+    return first[0] if first[1] > second[1] else None
+
+
+def majority(values: Sequence[T]) -> T | None:
+    """The value that more than half have."""
+    value = most(values)
+    return value if 2 * values.count(value) > len(values) else None
+
+
+def is_bad(revision: Revision) -> bool:
+    return revision.outcome in ("rejected", "reverted")
+
+
+def barred(ledger: Ledger, digest: str | None) -> Revision | None:
+    """The revision that keeps this content from being sent unasked: its last verdict, if bad."""
+    judged = [r for r in ledger.with_digest(digest) if r.outcome != "observed"]
+    return judged[0] if judged and is_bad(judged[0]) else None
+
+
+def goals(ledger: Ledger, database: str | None) -> list[Revision]:
+    """What a gateway should run: the first of these that it can."""
+    if pinned := ledger.get(ledger.pins.get(database or "")):
+        return [pinned]
+    earlier = sorted((r for r in ledger.revisions if r.outcome == "valid"), key=lambda r: -r.landed)
+    chosen = [ledger.get(ledger.wanted), ledger.get(ledger.last_valid)]
+    found: dict[str | None, Revision] = {}
+    for revision in [*chosen, *(r for r in earlier if not barred(ledger, r.digest))]:
+        if revision and not is_bad(revision) and revision.database in (None, database):
+            # What was only seen on DB-less gateways never goes into a database unasked.
+            if not database or revision.outcome == "valid":
+                found.setdefault(revision.digest, revision)
+    return list(found.values()) if any(chosen) else []
+
+
+def revision_of(ledger: Ledger, digest: str | None, database: str | None = None) -> Revision | None:
+    """The revision to name a running config by."""
+    current = (ledger.intent.revision if ledger.intent else None, ledger.wanted, ledger.last_valid)
+    return max(
+        ledger.with_digest(digest),
+        key=lambda r: (
+            r.database in (None, database),
+            r.outcome != "rejected",
+            r.number in current,
+            r.number,
+        ),
+        default=None,
+    )
+
+
+def is_earlier(ledger: Ledger, digest: str | None) -> bool:
+    """Whether a gateway on this content is behind, rather than changed by someone."""
+    last_valid = ledger.get(ledger.last_valid)
+    latest = last_valid.landed if last_valid else 0
+    return any(r.pushed or 0 < r.landed <= latest for r in ledger.with_digest(digest))
+
+
+def is_familiar(ledger: Ledger, digest: str | None) -> bool:
+    """Whether history knew this content when the fleet was last written to."""
+    written = max((r.number for r in ledger.revisions if r.pushed), default=ledger.wanted or 0)
+    return any(r.number <= written for r in ledger.with_digest(digest))
+
+
+def is_unfinished(revision: Revision) -> bool:
+    """A trial, or a rollout that was stopped or is still under way."""
+    return revision.pushed and revision.outcome == "observed" and not revision.landed
+
+
+def revert_choices(ledger: Ledger, current: Revision) -> list[Revision]:
+    """Where a revert from `current` may go, best first."""
+    return sorted(
+        (
+            r
+            for r in ledger.revisions
+            if r.number < current.number
+            and r.landed
+            and not r.database
+            and not is_bad(r)
+            and not barred(ledger, r.digest)
+            and (r.series or r.number) != (current.series or current.number)
+        ),
+        key=lambda r: -r.landed,
+    )
+
+
+def own_revision(ledger: Ledger, database: str | None, before: Revision) -> Revision | None:
+    """What a database was seen to hold before that revision."""
+    own = [
+        r
+        for r in ledger.revisions
+        if database
+        and r.database == database
+        and r.number < before.number
+        and not is_bad(r)
+        and (r.series or r.number) != (before.series or before.number)
+    ]
+    return own[-1] if own else None
+
+
+def basis(ledger: Ledger) -> int:
+    """Moves whenever a push or revert lands."""
+    return max((r.landed for r in ledger.revisions if r.outcome == "valid"), default=0)
+
+
+def wave_size(gateways: int, chosen: int | None) -> int:
+    return chosen or min(math.ceil(gateways / 4), LARGEST_WAVE)
+
+
+def delete_guard(before: Config, changes: Sequence[Change]) -> Finding | None:
+    """A source that was half read looks like a wish to delete much."""
+    deleted = Counter(change.type for change in changes if change.action == "delete")
+    for entity_type in ("routes", "consumers"):
+        count, total = deleted[entity_type], len(before.of(entity_type))
+        if count > HANDFUL and 3 * count > total:
+            message = f"this would delete {count} of {total} {entity_type}"
+            return Finding("error", "mass-delete", message, _GUARD_HINT)
+    return None
+
+
+_GUARD_HINT = (
+    "Check that the source is whole. If it is, confirm by typing, or give --allow-deletes."
+)
+EMPTY_SOURCE = Finding("error", "empty-source", "the source has no entities", _GUARD_HINT)

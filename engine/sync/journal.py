@@ -1,0 +1,167 @@
+"""A fleet's history as the engine uses it: the ledger in hand, configs, events and the lock."""
+
+import asyncio
+import getpass
+import logging
+import os
+import socket
+import time
+from collections.abc import AsyncIterator, Callable, Iterable
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from typing import TypeVar
+
+from engine.config.model import Config
+from engine.errors import BadInput, Refused, StoreError
+from engine.history.ledger import Event, Ledger, Outcome, Revision
+from engine.history.store import LOCK_WAIT, Held, Store
+from engine.sync.tasks import Memo, log
+
+T = TypeVar("T")
+RECENT_EVENTS = 200
+TROUBLE = ("failed", "rejected", "blocked", "stopped", "held")
+
+
+def whoami() -> str:
+    try:
+        user = getpass.getuser()
+    except (KeyError, OSError):  # A container may run under an id with no name.
+        user = "unknown"
+    return f"{user}@{socket.gethostname()}"
+
+
+class Journal:
+    def __init__(self, store: Store, wake: asyncio.Event) -> None:
+        self.store = store
+        self.who = whoami()
+        self.holder = f"{self.who} (pid {os.getpid()})"
+        self.ledger = Ledger()
+        self.events: tuple[Event, ...] = ()
+        self.problem: StoreError | None = None
+        self.from_env: frozenset[str] = frozenset()
+        """Of every config met: a gateway's copy of such a value is no less secret."""
+        self.abandoned = False
+        """The ledger's rollout has no process behind it."""
+        self._wake = wake
+        self._configs: Memo[Config] = Memo(6)
+        self._reading = asyncio.Lock()
+        self._read_at = float("-inf")
+        self._taking = asyncio.Lock()
+        self._writers = 0
+        self._hold = AsyncExitStack()
+        self._held: Held | None = None
+
+    async def refresh(self, max_age: float = 0) -> Ledger:
+        loop = asyncio.get_running_loop()
+        asked = loop.time()
+        async with self._reading:
+            if self._read_at <= asked - max_age:
+                self._read_at, started = float("-inf"), loop.time()
+                ledger = await self.store.read()
+                self._read_at = started
+                if ledger is not self.ledger:
+                    self.ledger = ledger
+                    self._wake.set()
+        return self.ledger
+
+    async def look(self) -> None:
+        """Catch up with what other processes have done."""
+        intent = (await self.refresh()).intent
+        self.events = tuple(await self.store.events(RECENT_EVENTS))
+        if not intent:
+            self.abandoned = False
+        elif not self._writers and not self.abandoned:
+            with suppress(Refused):
+                async with self.writing(wait=0):
+                    self.abandoned = (await self.refresh()).intent == intent
+                    self._wake.set()
+
+    async def update(self, change: Callable[[Ledger], T]) -> T:
+        try:
+            result = await self.store.update(change)
+        except StoreError as error:
+            self.problem = error
+            raise
+        self.problem = None
+        await self.refresh()
+        return result
+
+    async def remember(self, mark: str, digest: str) -> None:
+        """Note what a hash stands for. That can be found again, so a full disk stops nothing."""
+        if self.ledger.hashes.get(mark) != digest:
+            with suppress(StoreError):
+                await self.update(lambda ledger: ledger.remember(mark, digest))
+
+    async def config(self, digest: str) -> Config:
+        async def load() -> Config:
+            config = await asyncio.to_thread(Config.from_bytes, await self.store.get_body(digest))
+            self.from_env |= config.from_env
+            return config
+
+        return await self._configs.get(digest, load)
+
+    async def config_of(self, revision: Revision) -> Config:
+        if not revision.digest:
+            message = f"r{revision.number} could not be read as a config: {revision.problem}"
+            raise BadInput(message, "Pick another revision from `kongtui history`.")
+        return await self.config(revision.digest)
+
+    async def save(self, config: Config) -> None:
+        data = await asyncio.to_thread(config.to_bytes)
+        await self.store.put_body(config.digest, data)
+        self._configs.put(config.digest, config)
+
+    def draft(self, config: Config | None, origin: str, outcome: Outcome = "observed") -> Revision:
+        """A revision that has no number yet."""
+        return Revision(
+            number=0,
+            digest=config.digest if config is not None else None,
+            outcome=outcome,
+            origin=origin,
+            time=time.time(),
+            author=self.who,
+            entities=len(config or ()),
+        )
+
+    async def log(
+        self,
+        action: str,
+        outcome: str,
+        text: str,
+        gateways: Iterable[str] = (),
+        revision: int | None = None,
+        why: str = "",
+    ) -> None:
+        event = Event(
+            time=time.time(),
+            who=self.who,
+            action=action,
+            outcome=outcome,
+            text=text,
+            gateways=tuple(gateways),
+            revision=revision,
+            why=why,
+        )
+        self.events = (event, *self.events[: RECENT_EVENTS - 1])
+        level = logging.WARNING if outcome in TROUBLE else logging.INFO
+        log.log(level, "%s", text, extra={"event": event})
+        try:
+            await self.store.add_events([event])
+        except StoreError as error:
+            self.problem = error
+
+    @asynccontextmanager
+    async def writing(self, wait: float = LOCK_WAIT) -> AsyncIterator[Held]:
+        """The write lock, shared within the process, so that a refill need not wait for a bake."""
+        async with self._taking:
+            if self._held is None:
+                lock = self.store.lock(self.holder, wait)
+                self._held = await self._hold.enter_async_context(lock)
+            self._writers += 1
+        try:
+            yield self._held
+        finally:
+            self._writers -= 1
+            async with self._taking:
+                if not self._writers and self._held:
+                    self._held = None
+                    await self._hold.aclose()

@@ -1,0 +1,60 @@
+"""Making and lifting pauses. None of this waits for the write lock."""
+
+import time
+from collections.abc import Sequence
+
+from engine.history.ledger import Ledger, Pause
+from engine.sync.journal import Journal
+from engine.sync.plan import Plan
+from engine.sync.words import some, span
+
+
+async def pause(
+    journal: Journal, names: Sequence[str], reason: str, seconds: float | None = None
+) -> Pause:
+    """Pause those gateways or, with none, the fleet."""
+    now = time.time()
+    made = Pause(journal.who, now, reason, now + seconds if seconds else None)
+
+    def change(ledger: Ledger) -> None:
+        current = {n: p for n in ledger.gateway_pauses if (p := ledger.gateway_pause(n, now))}
+        ledger.gateway_pauses = current | dict.fromkeys(names, made)
+        ledger.pause = ledger.pause if names else made
+
+    await journal.update(change)
+    text = f"paused {some(names) or 'the fleet'}" + (f" for {span(seconds)}" if seconds else "")
+    await journal.log("pause", "done", text, names, why=reason)
+    return made
+
+
+async def resume(journal: Journal, names: Sequence[str]) -> bool:
+    """Whether anything was paused."""
+    now = time.time()
+
+    def change(ledger: Ledger) -> bool:
+        if not names:
+            was, ledger.pause = ledger.fleet_pause(now), None
+            return was is not None
+        held = [name for name in names if ledger.gateway_pause(name, now)]
+        ledger.gateway_pauses = {n: p for n, p in ledger.gateway_pauses.items() if n not in names}
+        return bool(held)
+
+    if lifted := await journal.update(change):
+        await journal.log("resume", "done", f"resumed {some(names) or 'the fleet'}", names)
+    return lifted
+
+
+async def hold_for_revert(journal: Journal, reason: str) -> None:
+    """Someone's earlier pause keeps its reason, unless it would run out."""
+    current = journal.ledger.fleet_pause(time.time())
+    if not current or current.until or journal.ledger.intent:
+        await pause(journal, (), reason)
+
+
+async def lift_for(journal: Journal, plan: Plan) -> None:
+    """Lift the pauses that are in a plan's way."""
+    if plan.kind == "push" and (plan.staged or not plan.needs_resume):
+        await resume(journal, ())
+    paused = [s.name for s in plan.steps if s.cargo and s.name in journal.ledger.gateway_pauses]
+    if paused:
+        await resume(journal, paused)

@@ -1,0 +1,76 @@
+"""Whether gateways are well on a config that they have just taken."""
+
+import asyncio
+from collections.abc import Sequence
+
+from engine.config.model import Config
+from engine.errors import KongtuiError
+from engine.kong.failures import GatewayError
+from engine.kong.probes import ask, first_failure, proxy_url
+from engine.options import Options
+from engine.sync.gateway import Gateway
+from engine.sync.judge import Judge
+from engine.sync.roster import Roster
+
+_GRACE = 3.0
+_RETRY = 0.5
+
+
+class Verifier:
+    def __init__(self, roster: Roster, judge: Judge, options: Options) -> None:
+        self._roster = roster
+        self._judge = judge
+        self._probes = options.rollout.probes
+        self._port = options.rollout.proxy_port
+        self._timeout = options.timeout
+
+    async def require_proxy(self, gateway: Gateway) -> None:
+        """A proxy port that cannot be reached must not condemn a good config."""
+        if not self._probes or not gateway.node:
+            return
+        base = proxy_url(gateway.target, gateway.node, self._port)
+        try:
+            await ask(gateway.target, base, self._probes[0], self._timeout)
+        except GatewayError as error:
+            if error.cause in ("refused", "tls"):
+                message = (
+                    f"The proxy of {gateway.name} cannot be probed at {base}: {error.message}."
+                )
+                raise KongtuiError(message, "Give --proxy-port. Nothing was sent.") from None
+
+    async def wait_for_switch(self, gateways: Sequence[Gateway], config: Config) -> None:
+        """Kong's workers serve the old routes for a moment, which would pass a probe falsely."""
+        if self._probes and gateways:
+            delay = max(gateway.node.rebuild_delay if gateway.node else 0 for gateway in gateways)
+            await asyncio.sleep(delay + 0.5 + len(config) / 10_000)
+
+    async def problem(self, gateway: Gateway, config: Config, *, was_ready: bool) -> str | None:
+        deadline = asyncio.get_running_loop().time() + _GRACE
+        while True:
+            await gateway.poll()
+            problem = await self._unwell(gateway, config, was_ready)
+            if not problem or asyncio.get_running_loop().time() >= deadline:
+                break
+            await asyncio.sleep(_RETRY)
+        if not problem and self._probes and gateway.node:
+            base = proxy_url(gateway.target, gateway.node, self._port)
+            problem = await first_failure(
+                gateway.target, base, self._probes, timeout=self._timeout, grace=_GRACE
+            )
+        # A pod that is scaled away in the middle says nothing of the config.
+        self._roster.update()
+        return problem if gateway in self._roster else None
+
+    async def _unwell(self, gateway: Gateway, config: Config, was_ready: bool) -> str | None:
+        if gateway.failure:
+            return f"it stopped answering: {gateway.failure.message}"
+        if gateway.status and not gateway.status.database_reachable:
+            return "it lost its database"
+        if was_ready and gateway.target.pod and not gateway.target.pod.ready:
+            return "its pod became unready"
+        try:
+            if not gateway.has_database and not await self._judge.has(gateway, config):
+                return "it restarted" if gateway.empty else "it reports another config"
+        except GatewayError as error:
+            return f"it stopped answering: {error.message}"
+        return None

@@ -1,0 +1,37 @@
+"""Phrases that many messages share."""
+
+from collections.abc import Sequence
+
+from engine.config.finding import Finding
+from engine.history.ledger import Pause
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number} {noun}" if number == 1 else f"{number} {noun}s"
+
+
+def some(names: Sequence[str]) -> str:
+    """A few gateways by name, or many by their number."""
+    return " and ".join(names) if len(names) <= 2 else count(len(names), "gateway")
+
+
+def span(seconds: float) -> str:
+    for unit, size in (("day", 86400), ("hour", 3600), ("minute", 60)):
+        if seconds >= size:
+            return count(int(seconds // size), unit)
+    return count(max(int(seconds), 0), "second")
+
+
+def cause(findings: Sequence[Finding], *, place: bool = True) -> str:
+    """The first finding on one line."""
+    first = findings[0]
+    text = " ".join(first.message.split())
+    if first.entity and first.entity not in text:
+        text = f"{first.entity}: {text}"
+    if place and first.place:
+        text += f" ({first.place})"
+    return text + (f", and {len(findings) - 1} more" if len(findings) > 1 else "")
+
+
+def paused_by(pause: Pause) -> str:
+    return f"paused by {pause.who}" + (f": {pause.reason}" if pause.reason else "")

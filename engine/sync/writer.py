@@ -1,0 +1,187 @@
+"""Bringing one gateway to one config, in whichever way its dbmode calls for."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from dataclasses import dataclass
+
+from engine.config.finding import errors
+from engine.config.model import Config
+from engine.errors import KongtuiError, StoreError
+from engine.history.ledger import Ledger
+from engine.kong.database.apply import SyncFailed, apply_sync
+from engine.kong.database.plan import SyncPlan, plan_sync
+from engine.kong.database.read import read_live
+from engine.kong.rejections import Rejected, explain_entity
+from engine.kong.whole import send_whole
+from engine.options import RolloutOptions
+from engine.sync.gateway import Gateway
+from engine.sync.journal import Journal
+from engine.sync.judge import Judge
+from engine.sync.recorder import Recorder
+from engine.sync.words import count
+
+Gate = Callable[[], Awaitable[None]]
+"""Awaited before each write. Raises `Refused` if the write must not be made."""
+
+_PASSWORD_SOURCES = 5
+
+
+@dataclass
+class Attempt:
+    """Filled in as a write goes, so that it tells how far a failed one got."""
+
+    undoing: bool = False
+    """It puts back what the gateway ran, which needs no check."""
+    begun: bool = False
+    """Something was sent, so the gateway may have changed."""
+    before: Config | str | None = None
+    """What it ran, or its digest. None if it was empty."""
+    done: int = 0
+    total: int = 0
+
+
+class Writer:
+    def __init__(
+        self, journal: Journal, judge: Judge, recorder: Recorder, options: RolloutOptions
+    ) -> None:
+        self._journal = journal
+        self._judge = judge
+        self._recorder = recorder
+        self._options = options
+        self._databases = asyncio.Lock()
+
+    async def send(self, gateway: Gateway, config: Config, gate: Gate, attempt: Attempt) -> bool:
+        """False if it had the config. Raises `Rejected`, `GatewayError` or what `gate` does."""
+        async with gateway.writing:
+            await gateway.poll()
+            if gateway.failure:
+                raise gateway.failure
+            if not attempt.undoing and (refusals := await self._judge.errors(gateway, config)):
+                if gateway.has_database or not await self._judge.has(gateway, config):
+                    raise Rejected(refusals)  # It was upgraded since the plan was made.
+            try:
+                if not gateway.has_database:
+                    return await self._send_whole(gateway, config, gate, attempt)
+                # One at a time, so that nodes which share a database find it written.
+                async with self._databases:
+                    return await self._sync(gateway, config, gate, attempt)
+            except Rejected as rejection:
+                raise Rejected(await self._judge.masked(rejection.findings, config)) from None
+
+    async def _send_whole(
+        self, gateway: Gateway, config: Config, gate: Gate, attempt: Attempt
+    ) -> bool:
+        if await self._judge.has(gateway, config):
+            return False
+        if self._recorder.unread(gateway):
+            try:
+                await self._recorder.record(gateway)
+            except KongtuiError as error:
+                if not self._options.force:
+                    message = f"its config could not be saved first: {error.message}"
+                    raise KongtuiError(message, "--force overwrites it all the same.") from None
+            if await self._judge.has(gateway, config):
+                return False
+        rendered = await self._judge.rendered(gateway, config)
+        attempt.before = self._recorder.content(gateway)
+        await self._journal.remember(gateway.mark_for(rendered.hash), config.digest)
+
+        async def begin() -> None:
+            await gate()
+            attempt.begun = True
+
+        try:
+            await send_whole(gateway.admin, rendered, begin)
+        except KongtuiError:
+            if attempt.begun:
+                await gateway.poll()
+            raise
+        await gateway.poll()
+        return True
+
+    async def plan_database(self, gateway: Gateway, config: Config) -> SyncPlan:
+        live = await read_live(gateway.admin, config.tables)
+        ours = gateway.owned.config if gateway.owned else Config()
+        # The plan reads what the database holds too, which needs those schemas as well.
+        types, plugins = {*config.tables, *ours.tables}, config.plugin_names | ours.plugin_names
+        profile = await self._judge.profile_for(gateway, types, plugins)
+        return await asyncio.to_thread(
+            plan_sync,
+            await self._judge.rendered(gateway, config),
+            live,
+            profile,
+            self._judge.shapes,
+            adopt=self._options.adopt,
+            now=time.time(),
+            passwords=await self._passwords(config, ours),
+        )
+
+    async def _passwords(self, *configs: Config) -> list[Config]:
+        """Earlier sources, which may have the plain text of a password that is now a hash."""
+        if not any(entity.hashed for config in configs for entity in config):
+            return []
+        pushed = [r.digest for r in reversed(self._journal.ledger.revisions) if r.pushed]
+        digests = [digest for digest in dict.fromkeys(pushed) if digest][:_PASSWORD_SOURCES]
+        return [await self._journal.config(digest) for digest in digests]
+
+    async def save_database(self, gateway: Gateway, before: Config) -> None:
+        """Keep what a sync is about to change, unless a pushed revision says it all."""
+        known = self._journal.ledger.with_digest(self._recorder.content(gateway))
+        adopts = not gateway.owned or len(before) != len(gateway.owned.config)
+        torn = gateway.database in self._journal.ledger.half_written
+        if not torn and (adopts or not any(revision.pushed for revision in known)):
+            await self._recorder.file(gateway, before)
+
+    async def _sync(self, gateway: Gateway, config: Config, gate: Gate, attempt: Attempt) -> bool:
+        plan = await self.plan_database(gateway, config)
+        if refusals := errors(plan.findings):
+            raise Rejected(refusals)
+        database = gateway.database or ""
+        torn = database in self._journal.ledger.half_written
+
+        def begin(ledger: Ledger) -> None:
+            ledger.half_written = sorted({*ledger.half_written, database})
+
+        def end(ledger: Ledger) -> None:
+            ledger.half_written = [other for other in ledger.half_written if other != database]
+            ledger.database_writes += 1
+
+        def progress(done: int, total: int) -> None:
+            attempt.done, attempt.total = done, total
+
+        if plan.writes:
+            await gate()
+            await self._recorder.read_database(gateway, config)
+            if len(plan.before):
+                await self.save_database(gateway, plan.before)
+            await self._journal.update(begin)
+            attempt.before, attempt.begun = plan.before, True
+            try:
+                await apply_sync(gateway.admin, plan, gate=gate, progress=progress)
+            except SyncFailed as failure:
+                attempt.begun = bool(failure.left)
+                if not failure.left and not torn:
+                    with suppress(StoreError):
+                        await self._journal.update(end)
+                raise await self._explain(failure, config, plan.before) from None
+        if plan.writes or torn:
+            await self._journal.update(end)
+        await self._recorder.read_database(gateway, config)
+        if gateway.mark and await self._judge.has(gateway, config):
+            await self._journal.remember(gateway.mark, config.digest)
+        return bool(plan.writes)
+
+    async def _explain(self, failure: SyncFailed, config: Config, before: Config) -> KongtuiError:
+        masker = self._judge.masker(config, before, show=False)
+        if failure.left:
+            left = f"{count(len(failure.left), 'write')} could not be undone"
+            message = f"{failure.message}; {left}: {', '.join(failure.left)}"
+            return KongtuiError(masker.text(message), "Push again to finish or undo them.")
+        if failure.stopped:
+            return failure.stopped
+        if failure.rejected and failure.entity and failure.reply:
+            findings = explain_entity(failure.reply, config, failure.entity)
+            return Rejected([masker.finding(finding) for finding in findings])
+        return KongtuiError(masker.text(failure.message) + "; its writes were undone", failure.hint)

@@ -1,0 +1,3 @@
+from kongtui.cli import main
+
+main()

@@ -1,0 +1,271 @@
+"""The command line. Work is imported only when it is run, so that --help is quick."""
+
+import os
+import sys
+from collections.abc import Awaitable, Callable
+from itertools import pairwise
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from engine.errors import BadInput, KongtuiError
+from kongtui import flags, process
+from kongtui.flags import flag
+from kongtui.output import fail
+from kongtui.values import Duration, Listed, RevisionNumber
+
+if TYPE_CHECKING:
+    from kongtui.call import Call
+
+INTERRUPTED = 130
+
+
+def _run(command: Callable[["Call"], Awaitable[bool]], **fixed: bool) -> None:
+    """Exit with 1 if the command says that all is not well."""
+    from kongtui.call import perform
+
+    context = click.get_current_context()
+    context.exit(0 if perform(command, context, **fixed) else 1)
+
+
+def _console(**fixed: bool) -> None:
+    from kongtui.configure import configure
+    from tui.app import run_console
+
+    options, _ = configure(click.get_current_context(), **fixed)
+    run_console(process.with_terminal(options))
+
+
+@click.group(
+    invoke_without_command=True,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
+)
+@click.version_option(package_name="kongtui", prog_name="kongtui")
+@flags.source
+@flag("--sync", is_flag=True, help="Keep the fleet filled, and roll out each change of the source.")
+@flags.self_heal
+@flags.finding
+@flags.staging
+@flags.force
+def kongtui(**_: Any) -> None:
+    """See a fleet of Kong Gateways, and push, pause or revert its config.
+
+    With no command, opens the console on the current kubeconfig context. Options follow the
+    command, and each has a KONGTUI_* variable.
+    """
+    context = click.get_current_context()
+    if not context.invoked_subcommand:
+        _console()
+    elif any(
+        context.get_parameter_source(name) is click.core.ParameterSource.COMMANDLINE
+        for name in context.params
+    ):
+        command = context.invoked_subcommand
+        raise BadInput("Options follow the command.", f"Write `kongtui {command} OPTIONS`.")
+
+
+@kongtui.command()
+@flags.source
+@flags.finding
+def watch(**_: Any) -> None:
+    """Open the console, read-only."""
+    _console(read_only=True)
+
+
+@kongtui.command()
+@flag("--gateways", type=click.IntRange(1, 5000), default=5, metavar="N", help="Default: 5.")
+@flag("--serve", is_flag=True, help="Only run the fleet, and print its URLs.")
+@flag("--interval", type=Duration(), default="1", help="Seconds between polls. Default: 1.")
+def demo(gateways: int, serve: bool, interval: float) -> None:
+    """Open the console on a simulated fleet, with throw-away state."""
+    from pathlib import Path
+
+    from engine.options import Options
+    from kongtui.demo import run_demo
+
+    options = Options(state_dir=Path(), interval=interval)
+    run_demo(gateways, serve, options if serve else process.with_terminal(options))
+
+
+@kongtui.command()
+@flags.source
+@flags.output
+@flags.finding
+def status(**_: Any) -> None:
+    """Take one reading of the fleet."""
+    from kongtui.reading import status
+
+    _run(status)
+
+
+@kongtui.command()
+@flags.source
+@flag(
+    "--against",
+    multiple=True,
+    type=Listed(),
+    metavar="3.4,3.9-postgres,FILE",
+    help="Check against these profiles, with no gateway.",
+)
+@flags.adopt
+@flags.output
+@flags.finding
+def check(**_: Any) -> None:
+    """Say whether every gateway would take a config, and behave alike."""
+    from kongtui.reading import check
+
+    _run(check)
+
+
+@kongtui.command()
+@click.argument("sides", nargs=-1, metavar="[A [B]]")
+@flags.source
+@flags.adopt
+@flags.output
+@flags.finding
+def diff(**_: Any) -> None:
+    """Show what a push would change, or compare two revisions or gateways.
+
+    A gateway alone is compared with its peers, and a revision alone with what runs now.
+    """
+    from kongtui.reading import diff
+
+    _run(diff)
+
+
+@kongtui.command()
+@flags.source
+@flags.writing
+@flags.staging
+@flags.output
+@flags.finding
+def push(**_: Any) -> None:
+    """Roll out a source or, with none, repair gateways that lack the wanted revision."""
+    from kongtui.writing import push
+
+    _run(push)
+
+
+@kongtui.command()
+@flag("--to", type=RevisionNumber(), metavar="N", help="Default: the one before the newest change.")
+@flag(
+    "--keep-targets/--no-keep-targets",
+    default=None,
+    help="Keep today's upstream targets. Default: only under a controller.",
+)
+@flags.writing
+@flags.adopt
+@flags.output
+@flags.finding
+def revert(**_: Any) -> None:
+    """Undo the newest change, and pause the fleet."""
+    from kongtui.writing import revert
+
+    _run(revert)
+
+
+@kongtui.command()
+@click.argument("gateways", nargs=-1, metavar="[GATEWAY]...")
+@flag("--reason", "-m", default="", metavar="TEXT", help="Why, for whoever finds it paused.")
+@flag("--for", "seconds", type=Duration(), help="Resume by itself after this long, such as 1h.")
+@flag("--controller", is_flag=True, help="Also scale the Ingress Controller to zero.")
+@flags.force
+@flags.output
+@flags.finding
+def pause(**_: Any) -> None:
+    """Hold the fleet at its revision, or stop all writes to some gateways."""
+    from kongtui.writing import pause
+
+    _run(pause)
+
+
+@kongtui.command()
+@click.argument("gateways", nargs=-1, metavar="[GATEWAY]...")
+@flags.output
+@flags.finding
+def resume(**_: Any) -> None:
+    """Release the fleet and its controller, or some gateways."""
+    from kongtui.writing import resume
+
+    _run(resume)
+
+
+@kongtui.command()
+@flag("--events", is_flag=True, help="List writes and pauses: who, when and why.")
+@flags.output
+@flags.finding
+def history(**_: Any) -> None:
+    """List revisions, newest first."""
+    from kongtui.reading import history
+
+    _run(history)
+
+
+@kongtui.command()
+@click.argument("what", required=False, metavar="[N|GATEWAY]")
+@flags.output
+@flags.finding
+def export(**_: Any) -> None:
+    """Print a revision, or what a gateway runs, as a Kong file. Default: the last valid one."""
+    from kongtui.reading import export
+
+    _run(export)
+
+
+@kongtui.command()
+@flags.source
+@flags.self_heal
+@flag("--listen", metavar="HOST:PORT", help="Serve /healthz, /readyz and /metrics there.")
+@flag("--log-format", type=click.Choice(["text", "json"]), help="Default: text, or as -o.")
+@flags.staging
+@flags.output
+@flags.finding
+def run(**_: Any) -> None:
+    """Keep the fleet and follow the source, with no screen."""
+    from kongtui.unattended import run
+
+    _run(run, sync=True)
+
+
+@kongtui.command()
+@click.argument("gateway", required=False)
+@flags.source
+@flags.output
+@flags.finding
+def profile(**_: Any) -> None:
+    """Print what a gateway accepts, to save for `check --against FILE`."""
+    from kongtui.reading import profile
+
+    _run(profile)
+
+
+@kongtui.command()
+@flags.output
+@flags.finding
+def doctor(**_: Any) -> None:
+    """Walk from the kubeconfig to the Admin API, and name the first thing that fails."""
+    from kongtui.doctor import doctor
+
+    _run(doctor, read_only=True)
+
+
+def main() -> None:
+    process.prepare()
+    try:
+        code = kongtui.main(prog_name="kongtui", standalone_mode=False)
+    except click.UsageError as error:
+        command = error.ctx.command_path if error.ctx else "kongtui"
+        code = fail(BadInput(error.format_message(), f"See `{command} --help`."), _wants_json())
+    except KongtuiError as error:
+        code = fail(error, _wants_json())
+    except click.Abort:
+        fail(KongtuiError("Interrupted."), _wants_json())
+        code = INTERRUPTED
+    sys.exit(code)
+
+
+def _wants_json() -> bool:
+    """Also when the command line could not be parsed."""
+    given = " ".join(sys.argv[1:]).replace("=", " ").replace("-ojson", "-o json").split()
+    chosen = [value for name, value in pairwise(given) if name in ("-o", "--output")]
+    return (chosen[-1] if chosen else os.environ.get("KONGTUI_OUTPUT")) == "json"

@@ -1,0 +1,118 @@
+"""From flags, variables and the settings file to the engine's options."""
+
+import os
+import re
+from pathlib import Path
+from typing import Any
+
+import click
+import platformdirs
+from click.core import ParameterSource
+
+from engine.options import AdminOptions, ClusterOptions, Options, RolloutOptions
+from kongtui.settings import read_settings, with_fleet
+from kongtui.values import header, probe, probes_in, split, text_of
+
+Values = dict[str, Any]
+_PICK_PODS = ("context", "namespace", "all_namespaces", "selector", "kong_admin_svc")
+
+
+def configure(context: click.Context, **fixed: bool) -> tuple[Options, Values]:
+    """The engine's options, and every value of the command. `fixed` overrides some of them."""
+    settings = read_settings(context.params.get("settings"))
+    given: Values = with_fleet(settings, context) | fixed
+    _choose_discovery(context, given)
+    state_dir = given["state_dir"] or platformdirs.user_state_dir("kongtui")
+    options = Options(
+        state_dir=Path(state_dir).expanduser(),
+        urls=split(given["kong_admin_url"]),
+        admin=_admin(given),
+        cluster=ClusterOptions(
+            kubeconfig=given["kubeconfig"] and os.path.expanduser(given["kubeconfig"]),
+            context=given["context"],
+            namespace=given["namespace"],
+            all_namespaces=given["all_namespaces"],
+            selector=given["selector"],
+            service=given["kong_admin_svc"],
+            port_names=split(given["kong_admin_svc_port_names"]) or ClusterOptions.port_names,
+            tls_secret=given["kong_admin_tls_secret"],
+        ),
+        rollout=_rollout(given),
+        sources=tuple(map(os.path.expanduser, given.get("file", ()))),
+        fleet=given["fleet"],
+        state=given["state"] or "auto",
+        interval=given["interval"],
+        timeout=given["timeout"],
+        read_only=bool(given["read_only"]),
+        read_only_contexts=frozenset()
+        if given["read_only"] is False
+        else settings.read_only_contexts,
+        sync=given.get("sync", False),
+        self_heal=given.get("self_heal", False),
+        show_secrets=given["show_secrets"],
+    )
+    return options, given
+
+
+def _choose_discovery(context: click.Context, given: Values) -> None:
+    """A flag beats a variable that was left in the shell, so a write goes where it was told to."""
+
+    def typed(name: str) -> bool:
+        return context.get_parameter_source(name) is ParameterSource.COMMANDLINE
+
+    if typed("kong_admin_url"):
+        if not split(given["kong_admin_url"]):
+            raise click.UsageError("--kong-admin-url is empty.")
+        if not typed("kong_admin_svc"):
+            given["kong_admin_svc"] = None
+    elif any(map(typed, _PICK_PODS)):
+        given["kong_admin_url"] = ()
+    if given["kong_admin_url"] and given["kong_admin_svc"]:
+        raise click.UsageError("Give --kong-admin-url or --kong-admin-svc, not both.")
+    if given["namespace"] and given["all_namespaces"]:
+        raise click.UsageError("Give -n or -A, not both.")
+
+
+def _admin(given: Values) -> AdminOptions:
+    def inline_or_file(name: str) -> str | None:
+        option, key = f"--kong-admin-{name}", "kong_admin_" + name.replace("-", "_")
+        if given[key] and given[f"{key}_file"]:
+            raise click.UsageError(f"Give {option} or {option}-file, not both.")
+        path = given[f"{key}_file"]
+        text = text_of(path, f"{option}-file") if path else given[key]
+        if text is not None and not text.strip() and path:
+            raise click.UsageError(f"{path}, given to {option}-file, is empty.")
+        return str(text).strip() if text else None
+
+    token = inline_or_file("token")
+    if token and not (token.isascii() and token.isprintable()):
+        raise click.UsageError("The Admin API token must be one line of ASCII text.")
+    cert, key = inline_or_file("tls-client-cert"), inline_or_file("tls-client-key")
+    if bool(cert) != bool(key):
+        raise click.UsageError("A client certificate and its key must be given together.")
+    # As in the controller, commas part headers; one that starts no new header is part of a value.
+    parts = [p for text in given["kong_admin_header"] for p in re.split(r",(?=\s*[\w-]+:)", text)]
+    return AdminOptions(
+        token=token,
+        headers=tuple(header(part, "--kong-admin-header") for part in parts if part.strip()),
+        ca_cert=inline_or_file("ca-cert"),
+        client_cert=cert,
+        client_key=key,
+        server_name=given["kong_admin_tls_server_name"],
+        skip_verify=given["kong_admin_tls_skip_verify"],
+    )
+
+
+def _rollout(given: Values) -> RolloutOptions:
+    probes = [probe(text) for text in given.get("probe", ()) if text.strip()]
+    probes += probes_in(given["probes"]) if given.get("probes") else []
+    return RolloutOptions(
+        canary=not given.get("no_canary"),
+        wave=given.get("wave"),
+        bake=given.get("bake", 0.0),
+        probes=tuple(probes),
+        proxy_port=given.get("proxy_port"),
+        allow_deletes=given.get("allow_deletes", False),
+        adopt=given.get("adopt", False),
+        force=given.get("force", False),
+    )

@@ -1,0 +1,127 @@
+"""The options, in the groups that commands share. Each has a KONGTUI_* variable."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import click
+
+from kongtui.values import Duration, Lines, Listed, Source
+
+F = TypeVar("F", bound=Callable[..., Any])
+_FILE = click.Path(dir_okay=False)
+
+
+def flag(*names: str, help: str, **more: Any) -> Callable[[F], F]:
+    name = next(name for name in names if name.startswith("--"))[2:].partition("/")[0]
+    variable = name.upper().replace("-", "_")
+    variables = [f"KONGTUI_{variable}"]
+    if name.startswith("kong-admin-"):
+        variables.append(f"CONTROLLER_{variable}")
+    return click.option(*names, envvar=variables, help=help, **more)
+
+
+def group(*flags: Callable[[Any], Any]) -> Callable[[F], F]:
+    def apply(command: F) -> F:
+        for one in reversed(flags):
+            command = one(command)
+        return command
+
+    return apply
+
+
+def _many(metavar: str) -> dict[str, Any]:
+    return {"multiple": True, "type": Listed(), "metavar": metavar}
+
+
+def _pem(name: str, what: str) -> Callable[[F], F]:
+    return group(
+        flag(f"--kong-admin-{name}", metavar="PEM", help=f"{what}."),
+        flag(f"--kong-admin-{name}-file", type=_FILE, help="The same, from a file."),
+    )
+
+
+finding: Callable[[Any], Any] = group(
+    flag("--fleet", metavar="NAME", help="Which fleet: from the settings file or the cluster."),
+    flag("--kong-admin-url", **_many("A,B"), help="Admin API URLs, instead of Kubernetes."),
+    flag("--kubeconfig", metavar="FILE", help="Default: as kubectl."),
+    flag("--context", metavar="NAME", help="Default: the current context."),
+    flag("-n", "--namespace", metavar="NAME", help="Look only in this namespace."),
+    flag("-A", "--all-namespaces", is_flag=True, help="Look in every namespace, or fail."),
+    flag("-l", "--selector", metavar="LABELS", help="Make one fleet of the pods that match."),
+    flag("--kong-admin-svc", metavar="NS/NAME", help="Make one fleet of a Service's endpoints."),
+    flag("--kong-admin-svc-port-names", **_many("A,B"), help="Default: admin-tls,kong-admin-tls."),
+    flag("--kong-admin-token", metavar="TOKEN", help="Sent as Kong-Admin-Token."),
+    flag("--kong-admin-token-file", type=_FILE, help="The same, from a file."),
+    flag(
+        "--kong-admin-header",
+        multiple=True,
+        type=Lines(),
+        metavar="NAME:VALUE",
+        help="A header for every Admin API request.",
+    ),
+    _pem("ca-cert", "The CA to trust, instead of the system's"),
+    _pem("tls-client-cert", "A client certificate"),
+    _pem("tls-client-key", "Its key"),
+    flag("--kong-admin-tls-secret", metavar="NS/NAME", help="Read both from this Secret."),
+    flag("--kong-admin-tls-server-name", metavar="NAME", help="The name to verify."),
+    flag("--kong-admin-tls-skip-verify", is_flag=True, help="Trust any certificate."),
+    flag("--state", type=click.Choice(["local", "cluster"]), help="Where history is kept."),
+    flag("--state-dir", type=click.Path(file_okay=False), help="The folder of local history."),
+    flag("--settings", type=_FILE, help="The file that names fleets."),
+    flag("--interval", type=Duration(), default="3", help="Seconds between polls. Default: 3."),
+    flag("--timeout", type=Duration(), default="10", help="Seconds for a request. Default: 10."),
+    flag("--read-only/--no-read-only", default=None, help="Send nothing but GET."),
+    flag("--show-secrets", is_flag=True, help="Do not mask secrets in diffs and exports."),
+)
+
+output: Callable[[Any], Any] = flag(
+    "-o", "--output", type=click.Choice(["table", "json"]), default="table", help="Default: table."
+)
+
+source: Callable[[Any], Any] = flag(
+    "-f",
+    "--file",
+    multiple=True,
+    type=Source(),
+    metavar="SOURCE",
+    help="A file, a folder, - for stdin, configmap:NS/NAME or secret:NS/NAME. Repeats.",
+)
+
+adopt: Callable[[Any], Any] = flag(
+    "--adopt", is_flag=True, help="Take over entities in a database that clash with the config."
+)
+
+force: Callable[[Any], Any] = flag(
+    "--force", is_flag=True, help="Go on under another controller, or if a config cannot be saved."
+)
+
+staging: Callable[[Any], Any] = group(
+    flag("--no-canary", is_flag=True, help="Do not send to one gateway per profile first."),
+    flag(
+        "--wave", type=click.IntRange(1), metavar="N", help="Gateways at once. Default: a quarter."
+    ),
+    flag("--bake", type=Duration(zero=True), default="0", help="Watch each stage this long."),
+    flag(
+        "--probe",
+        multiple=True,
+        type=Lines(),
+        metavar="PROBE",
+        help="'[HOST]/PATH=STATUS[; NAME: VALUE]': a request that updated gateways must pass.",
+    ),
+    flag("--probes", type=_FILE, help="A file with a probe on each line."),
+    flag("--proxy-port", type=click.IntRange(1, 65535), metavar="PORT", help="Where to probe."),
+    flag("--allow-deletes", is_flag=True, help="Allow an empty or much smaller config."),
+    adopt,
+)
+
+self_heal: Callable[[Any], Any] = flag(
+    "--self-heal", is_flag=True, help="Overwrite drift too, after saving it."
+)
+
+writing: Callable[[Any], Any] = group(
+    flag("--gateway", **_many("NAME"), help="Only these gateways. Repeats."),
+    flag("-y", "--yes", is_flag=True, help="Do not ask."),
+    flag("-m", "--message", default="", metavar="TEXT", help="Why, for the history."),
+    flag("--resume", is_flag=True, help="Lift the pause that is in the way."),
+    force,
+)

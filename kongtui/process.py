@@ -1,0 +1,36 @@
+"""Making the process fit for a large fleet, and for a console."""
+
+import gc
+import logging
+import os
+import resource
+import sys
+from contextlib import suppress
+from dataclasses import replace
+
+from engine.errors import BadInput
+from engine.options import Options
+
+_DESCRIPTORS = 65536
+
+
+def prepare() -> None:
+    # Each gateway keeps a connection open, and the usual soft limit is 256 or 1,024.
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    wanted = _DESCRIPTORS if hard == resource.RLIM_INFINITY else min(hard, _DESCRIPTORS)
+    with suppress(ValueError, OSError):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, wanted), hard))
+    # A large config is many long-lived objects, which each collection would walk again.
+    gc.set_threshold(20_000, 20, 100)
+    logging.getLogger("kongtui").addHandler(logging.NullHandler())
+
+
+def with_terminal(options: Options) -> Options:
+    """The console reads keys from standard input, so a piped source moves to another descriptor."""
+    if sys.stdout.isatty() and "-" in options.sources and not os.isatty(0):
+        piped = f"/dev/fd/{os.dup(0)}"
+        os.dup2(os.open(os.ttyname(1), os.O_RDWR), 0)
+        options = replace(options, sources=tuple(piped if s == "-" else s for s in options.sources))
+    if not (sys.stdout.isatty() and os.isatty(0)):
+        raise BadInput("The console needs a terminal.", "Use `kongtui status` or `kongtui run`.")
+    return options

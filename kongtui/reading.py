@@ -1,0 +1,112 @@
+"""The commands that change nothing. Each returns whether all is well."""
+
+import click
+import yaml
+
+from engine.compat.shipped import dump_profile
+from engine.config.finding import errors
+from engine.errors import BadInput
+from engine.history.ledger import KEPT_EVENTS
+from engine.sync.inspector import revision_number
+from engine.sync.plan import Comparison
+from engine.sync.rehearsal import rehearse
+from engine.sync.words import some
+from kongtui import shapes, show
+from kongtui.call import Call
+from kongtui.output import say
+from kongtui.values import split
+
+
+async def status(call: Call) -> bool:
+    engine = await call.survey()
+    await engine.check(validate=False)
+    snapshot = engine.snapshot()
+    call.answer(lambda: shapes.status_json(snapshot), lambda: show.status(snapshot))
+    return all(gateway.well for gateway in snapshot.gateways) and not errors(snapshot.findings)
+
+
+async def check(call: Call) -> bool:
+    if against := split(call.given["against"]):
+        if not call.session.source:
+            raise BadInput("--against needs a config to check.", "Give one with -f.")
+        call.spinner.show("Checking")
+        found = await rehearse(call.session.source, against)
+    else:
+        engine = await call.survey()
+        call.spinner.show("Checking")
+        found = await engine.check()
+    ok = not errors(found)
+    call.answer(
+        lambda: {"ok": ok, "findings": [shapes.finding_json(finding) for finding in found]},
+        lambda: show.verdict(found),
+    )
+    return ok
+
+
+async def diff(call: Call) -> bool:
+    sides = list(call.given["sides"])
+    if len(sides) + bool(call.options.sources) > 2:
+        raise BadInput("diff compares two things.", "Give A and B, or A and -f SOURCE.")
+    if call.options.sources:
+        sides = [*(sides or ["fleet"]), "source"]
+    elif len(sides) == 1:
+        sides.insert(0, "peers" if revision_number(sides[0]) is None else "fleet")
+    engine = await call.open()
+    if not sides or None in map(revision_number, sides):
+        await call.survey(engine, contents="fleet" in sides or "peers" in sides)
+    if sides:
+        comparison = await engine.inspector.compare(*sides)
+    else:
+        plan = await engine.plan_push()
+        unknown = tuple(step.name for step in plan.steps if step.action == "skip")
+        comparison = Comparison(plan.title, plan.sets, unknown)
+
+    def text() -> None:
+        say(comparison.title)
+        show.changes(comparison.sets)
+        if comparison.unknown:
+            say(f"{some(comparison.unknown)} could not be compared.", tone="warning")
+        elif not comparison.sets:
+            say("No differences.", tone="ok")
+
+    call.answer(
+        lambda: {"changes": shapes.changes_json(comparison.sets), "unknown": comparison.unknown},
+        text,
+    )
+    return not comparison.sets and not comparison.unknown
+
+
+async def history(call: Call) -> bool:
+    engine = await call.open()
+    snapshot = engine.snapshot()
+    data = {"revisions": [shapes.revision_json(revision) for revision in snapshot.revisions]}
+    if call.given["events"]:
+        events = await engine.events(KEPT_EVENTS)
+        data["events"] = [shapes.event_json(event) for event in events]
+        call.answer(lambda: data, lambda: show.events(events))
+    else:
+        call.answer(lambda: data, lambda: show.revisions(snapshot))
+    return True
+
+
+async def export(call: Call) -> bool:
+    engine, what = await call.open(), call.given["what"]
+    known = engine.snapshot().last_valid
+    if what is None and known and known.outcome == "valid":
+        what = str(known.number)
+    elif what is None or revision_number(what) is None:
+        await call.survey(engine, contents=False)
+    text = await engine.inspector.export(what or "peers")
+    masked = {} if call.options.show_secrets else {"_comment": "Secrets are masked."}
+    call.answer(
+        lambda: masked | yaml.load(text, yaml.CSafeLoader), lambda: click.echo(text, nl=False)
+    )
+    return True
+
+
+async def profile(call: Call) -> bool:
+    engine = await call.survey(contents=False)
+    text = dump_profile(await engine.inspector.profile(call.given["gateway"]))
+    call.spinner.stop()
+    click.echo(text, nl=False)
+    return True

@@ -1,0 +1,80 @@
+"""The settings file, which names fleets and their options."""
+
+import tomllib
+from dataclasses import dataclass
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Any
+
+import click
+import platformdirs
+from click.core import ParameterSource
+
+from engine.errors import BadInput
+from kongtui.values import text_of
+
+_TOP = ("fleets", "read-only-contexts")
+_NEVER = ("yes", "force", "settings", "version", "help")
+"""What skips a safeguard is given each time, and not left in a file."""
+
+
+@dataclass(frozen=True)
+class Settings:
+    path: str
+    fleets: dict[str, dict[str, Any]]
+    read_only_contexts: frozenset[str]
+
+
+def read_settings(given: str | None) -> Settings:
+    path = given or str(platformdirs.user_config_path("kongtui") / "settings.toml")
+    if not given and not Path(path).exists():
+        return Settings(path, {}, frozenset())
+    try:
+        data = tomllib.loads(text_of(path, "--settings"))
+    except tomllib.TOMLDecodeError as error:
+        raise BadInput(f"{path} is not valid TOML: {error}.", "Correct that line.") from None
+    for key in data.keys() - set(_TOP):
+        raise BadInput(f"{path} has an unknown setting, {key}.", f"It takes {' and '.join(_TOP)}.")
+    fleets, contexts = data.get("fleets", {}), data.get("read-only-contexts", [])
+    if not isinstance(fleets, dict) or not all(isinstance(f, dict) for f in fleets.values()):
+        raise BadInput(f"{path}: fleets must be tables.", "Start each with [fleets.NAME].")
+    if not isinstance(contexts, list):
+        raise BadInput(f"{path}: read-only-contexts must be a list.", 'Write it as ["NAME"].')
+    return Settings(path, fleets, frozenset(map(str, contexts)))
+
+
+def with_fleet(settings: Settings, context: click.Context) -> dict[str, Any]:
+    """The command's values, with the named fleet's wherever no flag or variable gave one."""
+    values, name = dict(context.params), context.params.get("fleet")
+    if name not in settings.fleets:
+        return values
+    values["fleet"] = None  # The name is this file's, and says nothing to the cluster.
+    root = context.find_root().command
+    commands = [root, *(root.commands.values() if isinstance(root, click.Group) else ())]
+    known = {key for command in commands for key in _options(command)} - set(_NEVER)
+    for key, value in settings.fleets[name].items():
+        where = f"{settings.path}: [fleets.{name}]"
+        if key not in known:
+            close = get_close_matches(key, known, 1)
+            hint = f"Did you mean {close[0]}?" if close else "Keys are long option names."
+            raise BadInput(f"{where} cannot set {key}.", hint)
+        option = _options(context.command).get(key)
+        if not option or not option.name:
+            continue
+        if key == "fleet" or context.get_parameter_source(option.name) is ParameterSource.DEFAULT:
+            many = option.multiple and not isinstance(value, list)
+            try:
+                values[option.name] = option.type_cast_value(context, [value] if many else value)
+            except (click.BadParameter, TypeError, AttributeError) as error:
+                raise BadInput(f"{where} {key}: {error}.", "Correct that value.") from None
+    return values
+
+
+def _options(command: click.Command) -> dict[str, click.Option]:
+    return {
+        name[2:]: option
+        for option in command.params
+        if isinstance(option, click.Option)
+        for name in option.opts
+        if name.startswith("--")
+    }

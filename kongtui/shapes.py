@@ -1,0 +1,93 @@
+"""The JSON that commands print. Fields may be added here, but never renamed or removed."""
+
+import json
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from typing import TYPE_CHECKING, Any
+
+from engine.config.finding import Finding
+from engine.history.ledger import Event, Pause, Revision
+from engine.sync.views import GatewayView, RolloutView, Snapshot
+
+if TYPE_CHECKING:
+    from engine.sync.plan import ChangeSet
+
+Json = dict[str, Any]
+
+
+def timestamp(time: float) -> str:
+    return datetime.fromtimestamp(time, UTC).isoformat(timespec="seconds").replace("+00:00", "Z")
+
+
+def _pick(value: object, names: str) -> Json:
+    return {name: getattr(value, name) for name in names.split()}
+
+
+def finding_json(finding: Finding) -> Json:
+    return _pick(finding, "severity rule gateways entity field message hint file line")
+
+
+def pause_json(pause: Pause | None) -> Json | None:
+    if not pause:
+        return None
+    until = timestamp(pause.until) if pause.until else None
+    return {"who": pause.who, "time": timestamp(pause.time), "reason": pause.reason, "until": until}
+
+
+def status_json(snapshot: Snapshot) -> Json:
+    controller = snapshot.fleet.controller
+    return {
+        "fleet": snapshot.fleet.name,
+        "context": snapshot.fleet.context,
+        "paused": snapshot.pause is not None,
+        "pause": pause_json(snapshot.pause),
+        "wanted": snapshot.wanted.number if snapshot.wanted else None,
+        "last_valid": snapshot.last_valid.number if snapshot.last_valid else None,
+        "controller": controller and _pick(controller, "name kind running paused_by"),
+        "findings": [finding_json(finding) for finding in snapshot.findings],
+        "gateways": [_gateway_json(gateway) for gateway in snapshot.gateways],
+    }
+
+
+def _gateway_json(gateway: GatewayView) -> Json:
+    return {
+        **_pick(gateway, "name version dbmode role config_hash hash_computed revision health sync"),
+        "paused": gateway.pause is not None,
+        "pause": pause_json(gateway.pause),
+        "problem": gateway.problem or None,
+        "last_seen": timestamp(gateway.seen) if gateway.seen else None,
+        **_pick(gateway, "edition content sync_status"),
+    }
+
+
+def changes_json(sets: Sequence["ChangeSet"]) -> list[Json]:
+    """A change that is the same in several sets is listed once, with all their gateways."""
+    listed: dict[str, Json] = {}
+    for changes in sets:
+        for change in changes.changes:
+            fields = {f.path: {"before": f.before, "after": f.after} for f in change.fields}
+            entry = {**_pick(change, "action type name"), "fields": fields}
+            same = listed.setdefault(json.dumps([change.key, entry]), entry | {"gateways": []})
+            same["gateways"] = sorted({*same["gateways"], *changes.gateways})
+    return list(listed.values())
+
+
+def rollout_json(rollout: RolloutView) -> Json:
+    return {
+        **_pick(rollout, "ok revision summary"),
+        "findings": [finding_json(finding) for finding in rollout.findings],
+        "gateways": [
+            {"name": delivery.name, "result": delivery.state, "message": delivery.message}
+            for delivery in rollout.deliveries
+        ],
+    }
+
+
+def revision_json(revision: Revision) -> Json:
+    fields = _pick(revision, "number outcome origin author entities message problem trial")
+    return fields | {"time": timestamp(revision.time)}
+
+
+def event_json(event: Event) -> Json:
+    fields = _pick(event, "who action outcome text gateways revision why")
+    return {"time": timestamp(event.time)} | fields

@@ -1,0 +1,159 @@
+"""Results as text for people."""
+
+import json
+import time
+from collections import Counter
+from collections.abc import Sequence
+
+from engine.config.finding import Finding
+from engine.config.kinds import kind_of
+from engine.history.ledger import Event, Revision
+from engine.sync.plan import ChangeSet, Plan
+from engine.sync.views import RolloutView, Snapshot
+from engine.sync.words import count, some
+from kongtui.output import say, table
+
+_SIGNS = {"create": "+", "update": "~", "delete": "-"}
+_CHANGES_IN_A_PLAN = 40
+
+
+def where(snapshot: Snapshot) -> str:
+    fleet = snapshot.fleet
+    return f"{fleet.name} in context {fleet.context}" if fleet.context else f"fleet {fleet.name}"
+
+
+def _numbered(revision: Revision | None) -> str:
+    return f"r{revision.number}" if revision else "none"
+
+
+def _clock(moment: float) -> str:
+    return time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(moment))
+
+
+def status(snapshot: Snapshot) -> None:
+    healthy = sum(gateway.health == "healthy" for gateway in snapshot.gateways)
+    say(
+        f"{where(snapshot)}: {count(len(snapshot.gateways), 'gateway')}, {healthy} healthy; "
+        f"wanted {_numbered(snapshot.wanted)}, last valid {_numbered(snapshot.last_valid)}"
+    )
+    table(
+        ("GATEWAY", "VERSION", "DBMODE", "ROLE", "HASH", "REVISION", "HEALTH", "SYNC", "PAUSED"),
+        (
+            (
+                *(g.name, g.version, g.dbmode, g.role),
+                g.config_hash and "~" * g.hash_computed + g.config_hash[:8],
+                g.revision and f"r{g.revision}",
+                *(g.health, g.sync, "yes" if g.pause else "no"),
+            )
+            for g in snapshot.gateways
+        ),
+    )
+    if any(gateway.hash_computed and gateway.config_hash for gateway in snapshot.gateways):
+        say("~ marks a digest that kongtui computes from the entities it owns in a database.")
+    for alert in snapshot.alerts:
+        if alert.remedy != "conflicts":
+            say(f"{alert.level}: {alert.text}", tone=alert.level)
+    findings([finding for finding in snapshot.findings if finding.severity != "note"])
+
+
+def findings(found: Sequence[Finding], *, err: bool = False) -> None:
+    for finding in found:
+        subject = finding.entity if finding.entity and finding.entity not in finding.message else ""
+        text = ": ".join(filter(None, (finding.place, subject, finding.message)))
+        say(f"{finding.severity}: {text} [{finding.rule}]", tone=finding.severity, err=err)
+        if finding.gateways:
+            more = len(finding.gateways) - 6
+            say(
+                f"    on {', '.join(finding.gateways[:6])}"
+                + (f" and {more} more" if more > 0 else ""),
+                err=err,
+            )
+        if finding.hint:
+            say(f"    {finding.hint}", err=err)
+
+
+def verdict(found: Sequence[Finding]) -> None:
+    findings(found)
+    counts = Counter(finding.severity for finding in found)
+    tally = ", ".join(
+        count(counts[severity], severity) for severity in ("error", "warning", "note")
+    )
+    say(f"{tally}.", tone="error" if counts["error"] else "ok")
+
+
+def changes(sets: Sequence[ChangeSet], limit: int | None = None, *, err: bool = False) -> None:
+    for group in sets:
+        counts = Counter(change.action for change in group.changes)
+        tally = ", ".join(f"{number} to {action}" for action, number in counts.items())
+        say(f"{some(group.gateways)}: {tally}" if group.gateways else tally, err=err)
+        for change in group.changes[:limit]:
+            label = f"{kind_of(change.type).singular} {change.name}"
+            say(f"  {_SIGNS[change.action]} {label}", tone=change.action, err=err)
+            for field in change.fields if change.action != "delete" else ():
+                was = f"{_value(field.before)} -> " if change.action == "update" else ""
+                say(f"      {field.path}: {was}{_value(field.after)}", err=err)
+        if limit and len(group.changes) > limit:
+            say(f"  ... and {len(group.changes) - limit} more; `kongtui diff` lists all.", err=err)
+
+
+def _value(value: object) -> str:
+    return "(default)" if value is None else json.dumps(value, ensure_ascii=False)
+
+
+def plan(planned: Plan, snapshot: Snapshot, *, err: bool) -> None:
+    say(f"{planned.title} on {where(snapshot)}", err=err)
+    changes(planned.sets, _CHANGES_IN_A_PLAN, err=err)
+    findings(planned.findings, err=err)
+    if planned.blocked:
+        return
+    groups: dict[tuple[str, str], list[str]] = {}
+    for step in planned.steps:
+        groups.setdefault((step.action, step.note), []).append(step.name)
+    for (action, note), names in groups.items():
+        say(f"{action}: {some(names)}" + (f" ({note})" if note else ""), err=err)
+    for note in planned.notes:
+        say(note, err=err)
+
+
+def rollout(outcome: RolloutView) -> None:
+    if outcome.deliveries:
+        table(("GATEWAY", "RESULT", ""), ((d.name, d.state, d.message) for d in outcome.deliveries))
+    say(outcome.summary, tone="ok" if outcome.ok else "error")
+
+
+def revisions(snapshot: Snapshot) -> None:
+    def remarks(revision: Revision) -> str:
+        roles = {"wanted": snapshot.wanted, "last valid": snapshot.last_valid}
+        marks = [role for role, holder in roles.items() if holder == revision]
+        return "; ".join(
+            filter(None, (*marks, "trial" * revision.trial, revision.message, revision.problem))
+        )
+
+    if not snapshot.revisions:
+        say("No revisions yet.")
+        return
+    table(
+        ("REVISION", "OUTCOME", "TIME", "AUTHOR", "ENTITIES", "ORIGIN", ""),
+        (
+            (f"r{r.number}", r.outcome, _clock(r.time), r.author, r.entities, r.origin, remarks(r))
+            for r in snapshot.revisions
+        ),
+    )
+
+
+def events(found: Sequence[Event]) -> None:
+    table(
+        ("TIME", "WHO", "ACTION", "OUTCOME", "GATEWAYS", "WHY", "WHAT"),
+        (
+            (
+                _clock(e.time),
+                e.who,
+                e.action,
+                e.outcome,
+                some(e.gateways) or None,
+                e.why or None,
+                e.text,
+            )
+            for e in found
+        ),
+    )

@@ -1,0 +1,79 @@
+"""`kongtui run`: live sync with no screen, until a signal ends it."""
+
+import asyncio
+import json
+import logging
+import signal
+import sys
+from contextlib import AsyncExitStack, suppress
+from typing import Any
+
+from engine.sync.views import Snapshot
+from engine.text import printable
+from kongtui import shapes, show
+from kongtui.call import Call
+
+log = logging.getLogger("kongtui")
+_LEVELS = {"error": logging.ERROR, "warning": logging.WARNING, "info": logging.INFO}
+_LOOK = 1.0
+
+
+async def run(call: Call) -> bool:
+    handler = logging.StreamHandler(sys.stderr)
+    as_json = (call.given["log_format"] or call.given["output"]) == "json"
+    handler.setFormatter(_JsonLines() if as_json else _TextLines())
+    log.addHandler(handler)
+    log.setLevel(logging.INFO)
+    stop = asyncio.Event()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        asyncio.get_running_loop().add_signal_handler(number, stop.set)
+    engine = await call.open()
+    call.spinner.stop()
+    async with AsyncExitStack() as stack:
+        if address := call.given["listen"]:
+            from kongtui.endpoints import serving
+
+            log.info("listening on %s", await stack.enter_async_context(serving(address, engine)))
+        if call.session.shares_state:
+            await engine.stand_for_leader()
+        engine.start()
+        told: set[tuple[int, str]] = set()
+        while not stop.is_set():
+            lines = _state_of(engine.snapshot())
+            for level, text in (line for line in lines if line not in told):
+                log.log(level, "%s", text)
+            told = set(lines)
+            with suppress(TimeoutError):
+                await asyncio.wait_for(stop.wait(), min(_LOOK, call.options.interval))
+        log.info("stopping")
+    call.answer(lambda: {"ok": True}, lambda: None)
+    return True
+
+
+def _state_of(snapshot: Snapshot) -> list[tuple[int, str]]:
+    """Each of these is logged when it becomes true."""
+    source = f", source {snapshot.source}" if snapshot.source else ""
+    lines = [(logging.INFO, f"{snapshot.mode}: {show.where(snapshot)}{source}")]
+    for alert in snapshot.alerts:
+        place = f" ({alert.place})" if alert.place else ""
+        if alert.remedy != "rollout":
+            lines.append((_LEVELS[alert.level], alert.text + place))
+    if snapshot.gateways and all(gateway.well for gateway in snapshot.gateways):
+        lines.append((logging.INFO, "every gateway is healthy and in sync"))
+    return lines
+
+
+class _TextLines(logging.Formatter):
+    def formatMessage(self, record: logging.LogRecord) -> str:
+        stamp, level = shapes.timestamp(record.created), record.levelname.lower()
+        return f"{stamp} {level:7} {printable(record.getMessage())}"
+
+
+class _JsonLines(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        line: dict[str, Any] = shapes.event_json(e) if (e := vars(record).get("event")) else {}
+        line |= {"time": shapes.timestamp(record.created), "level": record.levelname.lower()}
+        line["message"] = line.pop("text", None) or record.getMessage()
+        if record.exc_info:
+            line["exception"] = self.formatException(record.exc_info)
+        return json.dumps(line)

@@ -1,0 +1,165 @@
+"""The commands that change a fleet. Each returns whether all is well."""
+
+import asyncio
+import signal
+import sys
+from collections import Counter
+from dataclasses import replace
+
+import click
+
+from engine.errors import BadInput, Refused
+from engine.sync.engine import CONTROLLER_WARNING, Engine
+from engine.sync.plan import Plan
+from engine.sync.views import Delivery, RolloutView, Snapshot
+from engine.sync.words import some
+from kongtui import shapes, show
+from kongtui.call import Call
+from kongtui.output import say
+from kongtui.values import split
+
+_UNKEPT = (
+    "Nothing keeps the fleet after this command ends: `kongtui run` refills restarted gateways."
+)
+
+
+async def push(call: Call) -> bool:
+    engine = await _writable(call)
+    return await _carry_out(call, engine, await engine.plan_push(split(call.given["gateway"])))
+
+
+async def revert(call: Call) -> bool:
+    engine, given = await _writable(call), call.given
+    plan = await engine.plan_revert(given["to"], split(given["gateway"]), given["keep_targets"])
+    return await _carry_out(call, engine, plan)
+
+
+async def _writable(call: Call) -> Engine:
+    engine = await call.open()
+    engine.require_writable()
+    await call.survey(engine, contents=False)
+    call.spinner.show("Planning")
+    return engine
+
+
+async def _carry_out(call: Call, engine: Engine, plan: Plan) -> bool:
+    given, snapshot = call.given, engine.snapshot()
+    asks = not given["yes"] and sys.stdin.isatty()
+    call.spinner.stop()
+    if asks or not call.json:
+        show.plan(plan, snapshot, err=call.json)
+    engine.require_unpaused(plan, resume=given["resume"])
+    if plan.blocked and not (asks or given["yes"]):
+        outcome = _unattempted(plan)
+    else:
+        if asks and not plan.blocked:
+            _confirm(plan, snapshot)
+            await engine.poll()  # The question may have stood for long.
+        elif not plan.blocked and not given["yes"]:
+            raise Refused("There is no terminal to confirm on.", "Give --yes. Nothing was sent.")
+        outcome = await _apply(call, engine, plan, confirmed_deletes=asks)
+
+    def text() -> None:
+        show.findings([finding for finding in outcome.findings if finding not in plan.findings])
+        show.rollout(outcome)
+
+    call.answer(lambda: shapes.rollout_json(outcome), text)
+    if not plan.blocked:
+        say(_UNKEPT, err=True)
+    return outcome.ok
+
+
+def _unattempted(plan: Plan) -> RolloutView:
+    """A blocked push that nobody meant to go through leaves no trace in history."""
+    skipped = tuple(Delivery(step.name, "skipped", "the check found errors") for step in plan.steps)
+    view = RolloutView(plan.kind, None, (), "done", None, skipped)
+    return replace(view, summary="Blocked: nothing was sent.", findings=plan.findings)
+
+
+def _confirm(plan: Plan, snapshot: Snapshot) -> None:
+    # asyncio's own handler would only take note of Ctrl-C, and leave the question waiting.
+    former = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        if plan.guards:
+            word = "delete"
+            agreed = (
+                click.prompt(
+                    f"Type {word} to do this on {show.where(snapshot)}",
+                    "",
+                    show_default=False,
+                    err=True,
+                )
+                == word
+            )
+        else:
+            agreed = click.confirm(f"{plan.kind.capitalize()} on {show.where(snapshot)}?", err=True)
+    except click.Abort:
+        agreed = False
+    finally:
+        signal.signal(signal.SIGINT, former)
+    if not agreed:
+        raise Refused("Not confirmed.", "Nothing was sent.")
+
+
+async def _apply(call: Call, engine: Engine, plan: Plan, *, confirmed_deletes: bool) -> RolloutView:
+    loop, given = asyncio.get_running_loop(), call.given
+
+    def stop() -> None:
+        say("\nStopping after the writes under way. Press Ctrl-C again to quit at once.", err=True)
+        engine.steer("stop")
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+
+    for number in (signal.SIGINT, signal.SIGTERM):
+        loop.add_signal_handler(number, stop)
+    call.spinner.show(lambda: _progress(engine.rollout()))
+    return await engine.apply(
+        plan, message=given["message"], resume=given["resume"], allow_deletes=confirmed_deletes
+    )
+
+
+def _progress(rollout: RolloutView | None) -> str:
+    if not rollout:
+        return "Waiting for the lock"
+    states = Counter(delivery.state for delivery in rollout.deliveries)
+    done, total = (sum(getattr(d, part) for d in rollout.deliveries) for part in ("done", "total"))
+    parts = [f"{number} {state}" for state, number in states.items()]
+    parts += [f"{done} of {total} entity writes"] if total else []
+    return f"{' '.join(rollout.stages[-1:])} ({rollout.phase}): {', '.join(parts)}"
+
+
+async def pause(call: Call) -> bool:
+    given, names = call.given, split(call.given["gateways"])
+    if given["controller"] and (names or given["seconds"]):
+        hint = "Nothing would scale it back, and it manages every gateway."
+        raise BadInput("--controller takes neither gateways nor --for.", hint)
+    engine = await call.open()
+    if given["controller"]:
+        call.spinner.show("Waiting for the controller's pods to go")
+        made = await engine.pause_controller(given["reason"])
+        call.spinner.stop()
+        say(CONTROLLER_WARNING, tone="warning", err=True)
+    else:
+        made = await engine.pause(names, given["reason"], given["seconds"])
+    if names:
+        text = f"Paused {some(names)}: nothing is written there until `kongtui resume {names[0]}`."
+    else:
+        text = f"Paused {show.where(engine.snapshot())}: nothing new rolls out until it is resumed."
+    data = {"ok": True, "paused": True, "gateways": names, "pause": shapes.pause_json(made)}
+    call.answer(lambda: data, lambda: say(text))
+    return True
+
+
+async def resume(call: Call) -> bool:
+    engine, names = await call.open(), split(call.given["gateways"])
+    lifted = await engine.resume(names)
+    snapshot = engine.snapshot()
+    what = some(names) or show.where(snapshot)
+    still = [gateway.name for gateway in snapshot.gateways if gateway.pause]
+
+    def text() -> None:
+        say(f"Resumed {what}." if lifted else f"There was no pause on {what}.")
+        if still:
+            say(f"Still paused, until resumed by name: {', '.join(still)}.")
+
+    call.answer(lambda: {"ok": True, "paused": False, "gateways": names, "changed": lifted}, text)
+    return True
