@@ -24,6 +24,7 @@ def _is(entity_type, entity, row, rows):
     entity, row = dict(entity), dict(row)
     if set(entity.pop("tags", ())) | set(OWNED) != set(row["tags"]):
         return False
+    entity.setdefault(KINDS[entity_type].name, None)
     if "password" in entity:
         salted = entity["password"] + row["consumer"]["id"]
         entity["password"] = hashlib.sha1(salted.encode()).hexdigest()
@@ -56,7 +57,7 @@ def guards_of(route, state):
 
 
 def assert_never_open(moments, *ends):
-    """At each moment, a route that can match is as in one of `ends`, with the plugins it has there."""
+    """At each moment, a route that can match is as in one of `ends`, with its plugins there."""
     for number, moment in enumerate(moments):
         for route in moment["routes"].values():
             assert is_parked(route) or any(

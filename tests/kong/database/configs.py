@@ -4,6 +4,11 @@ import uuid
 from functools import cache
 
 import trustme
+from cryptography.hazmat.primitives.serialization import (
+    Encoding,
+    PublicFormat,
+    load_pem_private_key,
+)
 
 from engine.config.kinds import KINDS
 
@@ -30,6 +35,14 @@ def certificate(number):
     leaf = trustme.CA().issue_cert(f"{number}.example")
     cert, key = leaf.cert_chain_pems[0].bytes().decode(), leaf.private_key_pem.bytes().decode()
     return {"cert": cert, "key": key}
+
+
+@cache
+def key_pair():
+    private = certificate(0)["key"]
+    public = load_pem_private_key(private.encode(), None).public_key()
+    text = public.public_bytes(Encoding.PEM, PublicFormat.SubjectPublicKeyInfo).decode()
+    return {"private_key": private, "public_key": text}
 
 
 class _Maker:
@@ -74,7 +87,7 @@ class _Maker:
         vaults = [{"name": "env", "prefix": f"env-{n}"} for n in self.some("ab", 1)]
         self.table("vaults", vaults)
         self.table("key_sets", [{"name": n} for n in self.some("ab")])
-        pem = {"private_key": certificate(0)["key"]}
+        pem = key_pair()
         self.children("keys", "set", lambda n: {"kid": n, "pem": pem, **self.maybe(name=n)})
 
     def consumers(self):

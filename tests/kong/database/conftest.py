@@ -28,6 +28,12 @@ async def kong(request):
 
 
 @pytest.fixture
+def _no_sockets(kong):
+    """Calls a simulated gateway directly, for tests that make thousands of requests."""
+    kong.admin.shortcut = kong.gateway
+
+
+@pytest.fixture
 async def faulty(monkeypatch):
     """A simulated gateway, for tests that make it fail. Retries do not wait long."""
     monkeypatch.setattr(sender, "BACKOFF", (0.001,) * len(sender.BACKOFF))

@@ -4,6 +4,7 @@ import asyncio
 import json
 import time
 from contextlib import asynccontextmanager
+from urllib.parse import urlencode
 
 from engine.compat.profile import Profile, build_from_root, facts_only
 from engine.compat.render import render
@@ -36,6 +37,7 @@ class Watched(Admin):
     def __init__(self, url, timeout=20):
         super().__init__(Target("kong", url), AdminOptions(), read_only=False, timeout=timeout)
         self._turn = asyncio.Lock()
+        self.shortcut = None
         self.watch({})
 
     def watch(self, tables, refuse=None, kill=None):
@@ -45,18 +47,26 @@ class Watched(Admin):
 
     async def request(self, method, path, params=None, **options):
         if method == "GET":
-            return await super().request(method, path, params, **options)
+            return await self._pass_on(method, path, params, **options)
         async with self._turn:
             if len(self.writes) == self._kill:
                 raise Killed
             self.writes.append((method, path, options.get("json")))
             if len(self.writes) - 1 == self._refuse:
                 return Reply(400, b'{"message": "schema violation"}', None, None)
-            reply = await super().request(method, path, params, **options)
+            reply = await self._pass_on(method, path, params, **options)
             _, entity_type, row_id = [*path.split("/"), ""][:3]
             if reply.status < 300 and entity_type in self._seen:
                 self._note(entity_type, row_id, reply)
             return reply
+
+    async def _pass_on(self, method, path, params, **options):
+        if not self.shortcut:
+            return await super().request(method, path, params, **options)
+        body = json.dumps(options["json"]).encode() if options.get("json") else b""
+        target, headers = f"{path}?{urlencode(params or {})}", {"Content-Type": "application/json"}
+        reply = await self.shortcut.handle("admin", method, target, headers, body)
+        return Reply(reply.status, reply.body, None, None)
 
     def _note(self, entity_type, row_id, reply):
         if reply.body:
@@ -102,9 +112,10 @@ class Rig:
     async def sync(self, source, **options):
         """Also checks that there is then nothing more to do."""
         plan = await self.plan(source, **options)
-        assert errors(plan.findings) == []
+        assert errors(plan.findings) == [], plan.findings
         await self.apply(plan)
-        assert (await self.plan(source, **options)).writes == ()
+        again = await self.plan(source, **options)
+        assert again.writes == (), again.writes
         return plan
 
     async def holds(self, source, passwords=()):

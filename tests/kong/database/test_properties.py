@@ -11,7 +11,9 @@ from tests.kong.database.checks import assert_has, assert_never_open
 from tests.kong.database.configs import random_config
 from tests.kong.database.rig import Killed
 
-SEEDS = range(int(os.environ.get("KONGTUI_TEST_SEEDS", "2")))
+pytestmark = pytest.mark.usefixtures("_no_sockets")
+
+SEEDS = range(int(os.environ.get("KONGTUI_TEST_SEEDS", "3")))
 
 
 @pytest.mark.parametrize("seed", SEEDS)
