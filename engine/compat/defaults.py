@@ -15,7 +15,7 @@ def default_of(field: Field) -> Any:
     """The value that a field has when it is left out."""
     if field.default is not None:
         return filled(field, field.default)
-    if field.type == "record" and field.rules.get("required") and field.fields:
+    if field.type == "record" and field.rules.get("required") and not field.rules.get("abstract"):
         return filled(field, {})
     return None
 

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, TypeVar
 import msgspec
 
 from engine.compat import quirks
+from engine.compat.amended import amended
 from engine.compat.defaults import (
     OMIT,
     default_of,
@@ -61,11 +62,9 @@ class Dialect:
         self.build, self.release = profile.build, profile.build.release
         self.type, self.plugin = entity_type, plugin
         self.lineage = Lineage(profile, entity_type, plugin)
-        self.schema = profile.schemas.of(entity_type, plugin)
+        self.schema = amended(profile, entity_type, plugin, grpc)
         """For a plugin whose schema the profile lacks, the fields that all plugins have."""
         self.complete = schema_in(profile, entity_type, plugin) is not None
-        if grpc and self.schema and "paths" in self.schema.fields:
-            self.schema = _for_grpc(self.schema)
         self.hidden_fields = ("ttl",) if entity_type == "keyauth_credentials" else ()
 
         self.to_new = self.lineage.renames if self.complete else {}
@@ -219,11 +218,6 @@ def _is_default(field: Field, value: Any) -> bool:
 def _record_in(field: Field) -> bool:
     member = field.elements or field.values
     return _record_in(member) if member else bool(field.fields)
-
-
-def _for_grpc(routes: Field) -> Field:
-    strip_path = {"type": "boolean", "required": True, "default": False}
-    return Field({**routes.rules, "fields": [*routes.rules["fields"], {"strip_path": strip_path}]})
 
 
 class Dialects:

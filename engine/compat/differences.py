@@ -10,12 +10,14 @@ from engine.compat.lineage import Lineage, Path, schema_in
 from engine.compat.problem import Collector, Problem, listed, warning
 from engine.compat.profile import Profile
 from engine.compat.renames import moved
+from engine.compat.route_order import router_disagreements
 from engine.compat.routes import protocols_of
 from engine.compat.shipped import shipped
 from engine.compat.values import shown
 from engine.config.finding import Finding, Severity
 from engine.config.model import Config, Entity, canonical_json
 from engine.config.schema import Field
+from engine.config.values import as_set
 
 # 2.8 reports no priorities. Its bundled plugins run in the same order as those of 3.4.
 _ORDER_OF_2_8 = "3.4"
@@ -28,7 +30,10 @@ def versions(some: Sequence[Profile], fleet: Sequence[Profile]) -> str:
         build = profile.build
         alike = [p for p in fleet if p.build.version == build.version]
         whole = len(alike) > 1 and all(p in some for p in alike)
-        labels.append(build.version if whole else build.label)
+        namesakes = [p for p in alike if p.build.label == build.label and p not in some]
+        routers = namesakes and all(p.build.router_flavor != build.router_flavor for p in namesakes)
+        label = f"{build.label} ({build.router_flavor})" if routers else build.label
+        labels.append(build.version if whole else label)
     return listed(dict.fromkeys(labels))
 
 
@@ -43,7 +48,7 @@ def difference_findings(config: Config, profiles: Sequence[Profile]) -> tuple[Fi
     for entity_type, name, entities in (*groups, *(("plugins", *p) for p in by_plugin.items())):
         for entity, problem in _defaults(config, profiles, entity_type, name, entities):
             collector.add(entity, [problem])
-    for entity, problem in _order(config, profiles, by_plugin):
+    for entity, problem in (*_order(config, profiles, by_plugin), *_routers(config, profiles)):
         collector.add(entity, [problem])
     return (*collector.findings(), *_untouched(config, profiles))
 
@@ -74,8 +79,7 @@ def _defaults(
             if not field_at(schema, path):
                 by_path.setdefault(path, {})[profile] = value
     for path, defaults in by_path.items():
-        first = next(iter(defaults.values()))
-        if all(equal(first, value) for value in defaults.values()):
+        if _agree(list(defaults.values())):
             continue
         problem = Problem(
             _severity(config, path, list(defaults.values())),
@@ -91,6 +95,12 @@ def _defaults(
         )
 
 
+def _agree(defaults: list[Any]) -> bool:
+    """Order aside, as a list in one version can be a set in the next."""
+    first, *rest = (as_set(d) if isinstance(d, list) else d for d in defaults)
+    return all(equal(first, other) for other in rest)
+
+
 def _severity(config: Config, path: Path, defaults: list[Any]) -> Severity:
     if path == ("protocols",):
         used = {p for route in config.of("routes").values() for p in protocols_of(route.fields)}
@@ -98,7 +108,7 @@ def _severity(config: Config, path: Path, defaults: list[Any]) -> Severity:
         return "warning" if differs else "note"
     # A default that only some versions state is mostly what the others do in code.
     stated = [default for default in defaults if default is not None]
-    return "note" if all(equal(stated[0], default) for default in stated) else "warning"
+    return "note" if _agree(stated) else "warning"
 
 
 def _each_default(defaults: Mapping[Profile, Any], fleet: Sequence[Profile]) -> str:
@@ -160,6 +170,18 @@ def _meet(config: Config, first: list[Entity], second: list[Entity]) -> bool:
 
     a, b = scopes(first), scopes(second)
     return not a or not b or bool(a[0] & b[0] or a[1] & b[2] or a[2] & b[1])
+
+
+def _routers(config: Config, profiles: Sequence[Profile]) -> Iterator[tuple[Entity, Problem]]:
+    old = [profile for profile in profiles if profile.build.router_flavor == "traditional"]
+    new = [profile for profile in profiles if profile not in old]
+    if not old or not new:
+        return
+    where = f"on {versions(old, profiles)}, but loses them on {versions(new, profiles)}"
+    hint = "Give the two the same kinds of matcher, or keep their paths apart."
+    for winner, rival in router_disagreements(config):
+        text = f"wins requests from {config.label(rival)} {where}"
+        yield winner, warning("route-order", "", text, hint, "")
 
 
 def _untouched(config: Config, profiles: Sequence[Profile]) -> Iterator[Finding]:

@@ -5,11 +5,13 @@ from datetime import UTC, datetime
 
 from engine.compat import certificates, names, quirks
 from engine.compat.defaults import OMIT, default_of, value_at
-from engine.compat.dialect import Dialect
+from engine.compat.dialect import Dialect, remembering
 from engine.compat.lineage import Path
+from engine.compat.overlap import texts
+from engine.compat.plugins import plugin_problems
 from engine.compat.problem import Collector, Problem, Problems, did_you_mean, error, warning
 from engine.compat.render import Rendered
-from engine.compat.route_order import texts, tie_problems
+from engine.compat.route_order import tie_problems
 from engine.compat.routes import protocols_of, route_problems
 from engine.compat.validate import validator
 from engine.config.finding import Finding
@@ -114,23 +116,10 @@ def _special(dialect: Dialect) -> Callable[[Fields], Iterable[Problem]] | None:
         return certificates.check_certificate
     if dialect.type == "ca_certificates":
         return certificates.check_ca
-    if dialect.plugin in ("oauth2", "session", "acme") and (
-        build.dbless or build.role == "control_plane"
-    ):
-        return lambda plugin: _storage(plugin, build.role != "traditional")
+    if name := dialect.plugin:
+        of_config = remembering(lambda config: plugin_problems(name, config, build))
+        return lambda plugin: of_config(plugin.get("config", {}))
     return None
-
-
-def _storage(plugin: Fields, hybrid: bool) -> Iterator[Problem]:
-    if plugin["name"] == "oauth2":
-        text = "cannot issue or look up tokens without a database"
-        yield warning("needs-database", "", text, "Use a database, or another way to log in.")
-    elif value_at(plugin, ("config", "storage")) == "kong":
-        text, hint = "is kong, which needs a database, and there is none", "Choose another storage."
-        if plugin["name"] == "session":
-            yield warning("needs-database", "config.storage", text, hint)
-        elif not hybrid:
-            yield error("needs-database", "config.storage", text, hint)
 
 
 def _unreached_plugins(rendered: Rendered) -> Iterator[tuple[Entity, Problem]]:

@@ -35,7 +35,7 @@ def _legacy_tag(text: str) -> str:
     return "must not hold a space" if " " in text else _tag(text)
 
 
-def _header(text: str) -> str:
+def header(text: str) -> str:
     return "" if _HEADER.fullmatch(text) else "may hold only letters, digits, - and _"
 
 
@@ -55,17 +55,17 @@ def _address(text: str) -> tuple[str, bool] | None:
     """Whether it is an IP or a name, and whether it has a port."""
     if text.count(":") > 1:
         parts = re.fullmatch(r"\[(.*)\](?::(\d+))?", text)
-        host, port = parts.groups() if parts else (text, None)
-        kind = "ip" if _is_ip(host) else ""
+        name, port = parts.groups() if parts else (text, None)
+        kind = "ip" if _is_ip(name) else ""
     else:
-        host, colon, port = text.partition(":")
+        name, colon, port = text.partition(":")
         if colon and not (port.isascii() and port.isdigit()):
             return None
-        if re.fullmatch(r"[\d.]+", host):
-            quad = re.fullmatch(r"(\d{1,3}\.){3}\d{1,3}", host)
-            kind = "ip" if quad and all(int(part) < 256 for part in host.split(".")) else ""
+        if re.fullmatch(r"[\d.]+", name):
+            quad = re.fullmatch(r"(\d{1,3}\.){3}\d{1,3}", name)
+            kind = "ip" if quad and all(int(part) < 256 for part in name.split(".")) else ""
         else:
-            kind = "name" if _HOSTNAME.fullmatch(host) else ""
+            kind = "name" if _HOSTNAME.fullmatch(name) else ""
     return (kind, bool(port)) if kind and float(port or 0) < 65536 else None
 
 
@@ -77,7 +77,7 @@ def _is_ip(text: str) -> bool:
     return True
 
 
-def _host(*, port: bool, ip: bool = True, wildcard: bool = False) -> Fault:
+def host(*, port: bool, ip: bool = True, wildcard: bool = False) -> Fault:
     def fault(text: str) -> str:
         if wildcard and not port and ("*" in text[1:-1] or text.count("*") > 1):
             return "may hold one *, at its start or its end"
@@ -91,7 +91,7 @@ def _host(*, port: bool, ip: bool = True, wildcard: bool = False) -> Fault:
     return fault
 
 
-def _network(text: str) -> str:
+def network(text: str) -> str:
     return "" if _is_ip(text) else "is not an IP address or a CIDR range"
 
 
@@ -99,32 +99,33 @@ def faults_for(build: Build, entity_type: str) -> dict[str, Fault]:
     """By field. For a list it applies to each item, and for a mapping to each key."""
     any_sni = build.release >= (3, 7) and build.router_flavor != "traditional"
     by_type: dict[str, dict[str, Fault]] = {
-        "services": {"name": _name, "host": _host(port=False), "path": url_path},
+        "services": {"name": _name, "host": host(port=False), "path": url_path},
         "routes": {
             "name": _name,
-            "hosts": _host(port=True, wildcard=True),
-            "snis": _host(port=False, ip=False, wildcard=any_sni),
-            "headers": _header,
-            "sources": _network,
-            "destinations": _network,
+            "hosts": host(port=True, wildcard=True),
+            "snis": host(port=False, ip=False, wildcard=any_sni),
+            "headers": header,
+            "sources": network,
+            "destinations": network,
         },
         "upstreams": {
-            "name": _host(port=False, ip=False),
-            "host_header": _host(port=True),
-            "hash_on_header": _header,
-            "hash_fallback_header": _header,
+            "name": host(port=False, ip=False),
+            "host_header": host(port=True),
+            "hash_on_header": header,
+            "hash_fallback_header": header,
             "hash_on_cookie_path": url_path,
         },
-        "targets": {"target": _host(port=True)},
-        "snis": {"name": _host(port=False, ip=False, wildcard=True)},
+        "targets": {"target": host(port=True)},
+        "snis": {"name": host(port=False, ip=False, wildcard=True)},
         "plugins": {"instance_name": _name},
         "filter_chains": {"name": _name},
     }
     return {"tags": _legacy_tag if is_legacy(build) else _tag, **by_type.get(entity_type, {})}
 
 
-def text_problems(name: str, value: Any, fault: Fault) -> Iterator[Problem]:
+def text_problems(name: str, value: Any, fault: Fault, *, quote: bool = True) -> Iterator[Problem]:
     for item in value if type(value) in (list, dict) else (value,):
         text = item.get("ip") if type(item) is dict else item
         if type(text) is str and text and (why := fault(text)):
-            yield error("invalid-value", name, f"{shown(text)} {why}", "Correct the value.")
+            said = f'"{shown(text)}" {why}' if quote else why
+            yield error("invalid-value", name, said, "Correct the value.")

@@ -23,6 +23,7 @@ BEFORE: Mapping[str, Mapping[Path, Any]] = {
     },
     "session": {
         ("config", "absolute_timeout"): 0,
+        ("config", "idling_timeout"): 0,
         ("config", "read_body_for_logout"): True,
     },
 }

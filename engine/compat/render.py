@@ -118,7 +118,7 @@ def _outside_references(config: Config, profile: Profile) -> Iterable[tuple[Enti
                 if type(key := entity.fields.get(name)) is str and key not in targets
             ]
             ids = {target.id for target in targets.values()} if strays else set()
-            problem = error("outside-reference", name, "is not in the config, as it must be", hint)
+            problem = error("outside-reference", name, "must be part of the config", hint)
             yield from ((entity, problem) for entity in strays if entity.fields[name] not in ids)
 
 

@@ -1,87 +1,170 @@
-"""Routes that can take the same request, where the winner is not the one that the config implies.
-
-Only routes with the same kinds of matcher are compared. Otherwise the kinds decide.
-"""
+"""Routes that can take the same request, where gateways would not agree on the winner."""
 
 from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from fnmatch import fnmatchcase
-from itertools import islice
+from itertools import chain, islice
 from operator import itemgetter
-from typing import Any, NamedTuple
+from typing import Any
 
-from engine.compat import paths, regexes
+from engine.compat import paths
+from engine.compat.overlap import (
+    Matchers,
+    RoutePath,
+    headers_of,
+    matchers_of,
+    paths_of,
+    share_requests,
+    texts,
+)
 from engine.compat.problem import Problem, error, warning
 from engine.config.model import Config, Entity, canonical_json
 
-# A bound on the work for each path, in a search that only ever yields warnings.
+# Bounds on the searches that yield only warnings: rivals for each path, and pairs in all.
 _MOST_RIVALS = 16
+_MOST_PAIRS = 2000
 
 
-class _Path(NamedTuple):
-    start: str
-    """What every request that it matches starts with."""
-    text: str
-    route: Entity
-
-    @property
-    def is_regex(self) -> bool:
-        return self.text.startswith("~")
-
-    @property
-    def regex(self) -> regexes.Regex:
-        literal = "".join(c if c.isalnum() or not c.isascii() else "\\" + c for c in self.text)
-        return regexes.parse(self.text[1:] if self.is_regex else literal)
-
-    @property
-    def priority(self) -> float:
-        priority = self.route.fields.get("regex_priority")
-        return priority if isinstance(priority, int | float) else 0
+def escaped_path_problems(config: Config) -> Iterator[tuple[Entity, Problem]]:
+    """Where 2.8 would choose another route, because it takes an escaped literal for a regex."""
+    routes = config.of("routes").values()
+    if not any(_is_escaped(p) for route in routes for p in texts(route.fields.get("paths"))):
+        return
+    for ordered in _grouped(routes, _escape_groups):
+        starts = [path.start for path in ordered]
+        patterns: dict[str, list[RoutePath]] = {}
+        for path in ordered:
+            if path.is_regex:
+                patterns.setdefault(path.start, []).append(path)
+        for path in ordered:
+            if _is_escaped(path.text):
+                shorter = (patterns.get(path.start[:n], ()) for n in range(len(path.start) + 1))
+                rivals = chain(*shorter, _longer(ordered, bisect_left(starts, path.start)))
+                if rival := next((r for r in rivals if _loses_its_lead(r, path)), None):
+                    yield path.route, _outranks(path, rival)
 
 
-def texts(value: Any) -> list[str]:
-    """The usable part of a list that may be missing or malformed."""
-    return [item for item in value if type(item) is str] if type(value) is list else []
+def _is_escaped(path: str) -> bool:
+    return not path.startswith("~") and paths.must_be_escaped(path)
 
 
-def _paths_of(route: Entity) -> Iterator[_Path]:
-    for text in texts(route.fields.get("paths")):
-        regex = text.startswith("~")
-        start = regexes.parse(text[1:]).prefix if regex else text.encode().decode("latin-1")
-        yield _Path(start, text, route)
+def _escape_groups(route: Entity) -> list[object]:
+    matchers = matchers_of(route)
+    hosts = texts(route.fields.get("hosts"))
+    return [(matchers, host) for host in (hosts if hosts and not matchers.wildcard else [""])]
 
 
-def _headers(route: Entity) -> dict[str, list[str]]:
-    headers = route.fields.get("headers")
-    items = headers.items() if type(headers) is dict else ()
-    return {name.lower(): sorted(v.lower() for v in texts(values)) for name, values in items}
-
-
-def _rank(route: Entity) -> tuple[object, ...]:
-    """What orders routes before their paths do."""
-    fields = route.fields
-    wildcard = any("*" in host for host in texts(fields.get("hosts")))
-    return "hosts" in fields, wildcard, "methods" in fields, "snis" in fields, len(_headers(route))
-
-
-def _share_requests(a: Entity, b: Entity) -> bool:
-    """Paths aside, for routes of one rank."""
-    for name in ("methods", "snis"):
-        if name in a.fields and set(texts(a.fields[name])).isdisjoint(texts(b.fields.get(name))):
-            return False
-    ours, theirs = texts(a.fields.get("hosts")), texts(b.fields.get("hosts"))
-    if ours and not any(fnmatchcase(x, y) or fnmatchcase(y, x) for x in ours for y in theirs):
+def _loses_its_lead(rival: RoutePath, escaped: RoutePath) -> bool:
+    """A path that wins on 3.x must win on 2.8 too, where only `regex_priority` can see to it."""
+    wins = rival.is_regex or len(rival.start) > len(escaped.start)
+    if not wins or rival.priority > escaped.priority:
         return False
-    others = _headers(b)
-    return all(
-        not set(values).isdisjoint(others[name])
-        or any(value.startswith("~*") for value in (*values, *others[name]))
-        for name, values in _headers(a).items()
-        if name in others
+    if rival.route is escaped.route and escaped.route.fields.get("strip_path") is False:
+        return False
+    return share_requests(escaped.route, rival.route) and (
+        not rival.is_regex or escaped.regex.overlaps(rival.regex)
     )
 
 
-def _longer(ordered: list[_Path], at: int) -> Iterator[_Path]:
+def _outranks(escaped: RoutePath, rival: RoutePath) -> Problem:
+    text = f"{escaped.text} can only be a regex, and could then take requests for {rival.text},"
+    hint = "Give the route with the other path a higher regex_priority."
+    if rival.route is escaped.route:
+        hint = "Put the other path on a route of its own, with a higher regex_priority."
+    return error("path-order", "paths", text, hint)
+
+
+def tie_problems(config: Config) -> Iterator[tuple[Entity, Problem]]:
+    """Routes that match one request with equal priority."""
+    for path, rival in _meeting(_equal_pairs(config)):
+        text = f"{path.text} ties with {config.label(rival.route)}, so either may get a request"
+        hint = "Give one a higher regex_priority." if path.is_regex else "Change or remove one."
+        yield path.route, warning("route-tie", "paths", text, hint, "")
+
+
+def _equal_pairs(config: Config) -> Iterator[tuple[RoutePath, RoutePath]]:
+    for ordered in _grouped(config.of("routes").values(), _tie_groups):
+        for group in ([p for p in ordered if p.is_regex == kind] for kind in (False, True)):
+            for at, path in enumerate(group[:-1]):
+                if group[at + 1].start.startswith(path.start):
+                    for rival in islice(_longer(group, at), _MOST_RIVALS):
+                        if _standing(path) == _standing(rival):
+                            yield path, rival
+
+
+def _standing(path: RoutePath) -> object:
+    return path.priority if path.is_regex else path.text
+
+
+def _tie_groups(route: Entity) -> list[object]:
+    headers = canonical_json(headers_of(route)) if "headers" in route.fields else ""
+    matchers = matchers_of(route)
+    return [(matchers, headers, host) for host in texts(route.fields.get("hosts")) or [""]]
+
+
+def router_disagreements(config: Config) -> Iterator[tuple[Entity, Entity]]:
+    """Pairs of the route that the traditional router prefers, and the one that the later do."""
+    return ((old.route, new.route) for old, new in _meeting(_disputed_pairs(config)))
+
+
+def _disputed_pairs(config: Config) -> Iterator[tuple[RoutePath, RoutePath]]:
+    kinds = {key: matchers_of(route) for key, route in config.of("routes").items()}
+    if len(set(kinds.values())) < 2:
+        return
+    by_start: dict[str, dict[tuple[Matchers, bool], list[RoutePath]]] = {}
+    for route in config.of("routes").values():
+        matchers = kinds[route.key]
+        for path in paths_of(route) if matchers.paths else [RoutePath("", "", route)]:
+            if any(matchers):
+                alike = by_start.setdefault(path.start, {})
+                alike.setdefault((matchers, path.is_regex), []).append(path)
+    for start, own in by_start.items():
+        above = [by_start[start[:n]] for n in range(len(start) + 1) if start[:n] in by_start]
+        for ours, theirs in ((a, b) for a in own.items() for g in above for b in g.items()):
+            (mine, _), (other, _) = ours[0], theirs[0]
+            if mine == other:
+                continue
+            rivals = [(_later_rank(other, rival), rival) for rival in theirs[1][:_MOST_RIVALS]]
+            old = _traditional_rank(*ours[0]) > _traditional_rank(*theirs[0])
+            for path in ours[1]:
+                rank = _later_rank(mine, path)
+                for rival in (rival for its_rank, rival in rivals if old != (rank > its_rank)):
+                    yield (path, rival) if old else (rival, path)
+
+
+def _traditional_rank(matchers: Matchers, is_regex: bool) -> tuple[Any, ...]:
+    kinds = [bool(kind) for kind in matchers[:5]]
+    return sum(kinds), kinds, not matchers.wildcard, is_regex, matchers.headers
+
+
+def _later_rank(matchers: Matchers, path: RoutePath) -> int:
+    """As Kong computes it. Three of its shifts wrap at 32 bits, so it is not as documented."""
+
+    def shifted(number: int, by: int) -> int:
+        return ((number << by) + 2**31) % 2**32 - 2**31
+
+    rank = shifted(sum(map(bool, matchers[:5])), 29) | shifted(matchers.headers, 20)
+    rank |= (matchers.hosts and not matchers.wildcard) << 60
+    rank |= 1 << 51 | shifted(path.priority, 19) if path.is_regex else len(path.start)
+    return rank % 2**64
+
+
+def _meeting(
+    pairs: Iterable[tuple[RoutePath, RoutePath]],
+) -> Iterator[tuple[RoutePath, RoutePath]]:
+    """The pairs that share a request, one at most for each first route."""
+    told: set[str] = set()
+    possible = (
+        (a, b)
+        for a, b in pairs
+        if a.route is not b.route and a.route.key not in told and share_requests(a.route, b.route)
+    )
+    for a, b in islice(possible, _MOST_PAIRS):
+        if a.surely_meets(b):
+            told.add(a.route.key)
+            yield a, b
+
+
+def _longer(ordered: list[RoutePath], at: int) -> Iterator[RoutePath]:
     """The paths after one that start with its start."""
     start = ordered[at].start
     for index in range(at + 1, len(ordered)):
@@ -90,102 +173,13 @@ def _longer(ordered: list[_Path], at: int) -> Iterator[_Path]:
         yield ordered[index]
 
 
-def escaped_path_problems(config: Config) -> Iterator[tuple[Entity, Problem]]:
-    """Where 2.8 would choose another route, because it takes an escaped literal for a regex."""
-    routes = config.of("routes").values()
-    if not any(_is_escaped(p) for route in routes for p in texts(route.fields.get("paths"))):
-        return
-    for ordered in _grouped(routes, lambda route: [(_rank(route), h) for h in _host_groups(route)]):
-        starts = [path.start for path in ordered]
-        regex_paths: dict[str, list[_Path]] = {}
-        for path in ordered:
-            if path.is_regex:
-                regex_paths.setdefault(path.start, []).append(path)
-        for path in ordered:
-            if not _is_escaped(path.text):
-                continue
-            shorter = (regex_paths.get(path.start[:n], ()) for n in range(len(path.start) + 1))
-            first = bisect_left(starts, path.start)
-            rivals = (*(p for group in shorter for p in group), *_longer(ordered, first))
-            if problem := next(filter(None, (_outranked(path, r) for r in rivals)), None):
-                yield path.route, problem
-
-
-def _is_escaped(path: str) -> bool:
-    return not path.startswith("~") and paths.must_be_escaped(path)
-
-
-def _host_groups(route: Entity) -> list[str]:
-    hosts = texts(route.fields.get("hosts"))
-    return hosts if hosts and not any("*" in host for host in hosts) else [""]
-
-
-def _outranked(escaped: _Path, rival: _Path) -> Problem | None:
-    """A rival that wins on 3.x must still win on 2.8, where only `regex_priority` can do that."""
-    wins = rival.is_regex or len(rival.start) > len(escaped.start)
-    if not wins or rival.priority > escaped.priority:
-        return None
-    same_route = rival.route is escaped.route
-    if same_route and escaped.route.fields.get("strip_path") is False:
-        return None
-    if not _share_requests(escaped.route, rival.route):
-        return None
-    if rival.is_regex and not escaped.regex.overlaps(rival.regex):
-        return None
-    text = f"{escaped.text} can only be a regex, and could then take requests for {rival.text},"
-    if same_route:
-        return error("path-order", "paths", text, "Put the two paths on separate routes.")
-    hint = "Give the route with the other path a higher regex_priority."
-    return error("path-order", "paths", text, hint)
-
-
-def tie_problems(config: Config) -> Iterator[tuple[Entity, Problem]]:
-    """Routes that match one request with equal priority."""
-    told: set[str] = set()
-    for ordered in _grouped(config.of("routes").values(), _tie_groups):
-        literals = [path for path in ordered if not path.is_regex]
-        patterns = [path for path in ordered if path.is_regex]
-        for group in (literals, patterns):
-            for at, path in enumerate(group[:-1]):
-                if not group[at + 1].start.startswith(path.start) or path.route.key in told:
-                    continue
-                rivals = islice(_longer(group, at), _MOST_RIVALS)
-                if rival := next((r for r in rivals if _tied(path, r)), None):
-                    told.add(path.route.key)
-                    yield path.route, _tie(path, config.label(rival.route))
-
-
-def _tie_groups(route: Entity) -> list[object]:
-    fields = route.fields
-    if "headers" not in fields and "hosts" not in fields:
-        return [("methods" in fields, "snis" in fields)]
-    alike = _rank(route), canonical_json(_headers(route)) if "headers" in fields else ""
-    return [(alike, host) for host in texts(fields.get("hosts")) or [""]]
-
-
-def _tied(a: _Path, b: _Path) -> bool:
-    if a.route is b.route or (a.priority != b.priority if a.is_regex else a.text != b.text):
-        return False
-    if not _share_requests(a.route, b.route):
-        return False
-    return a.text == b.text or (a.regex.exact and b.regex.exact and a.regex.overlaps(b.regex))
-
-
-def _tie(path: _Path, rival: str) -> Problem:
-    text = f"{path.text} ties with {rival}, so an id or the order of creation picks the winner"
-    fix = (
-        "Give one a higher regex_priority." if path.is_regex else "Tell them apart, or remove one."
-    )
-    return warning("route-tie", "paths", text, fix, "")
-
-
 def _grouped(
     routes: Iterable[Entity], groups_of: Callable[[Entity], Sequence[object]]
-) -> Iterator[list[_Path]]:
-    groups: dict[object, list[_Path]] = {}
+) -> Iterator[list[RoutePath]]:
+    groups: dict[object, list[RoutePath]] = {}
     for route in routes:
         if "paths" in route.fields:
-            own = list(_paths_of(route))
+            own = list(paths_of(route))
             for group in groups_of(route):
                 groups.setdefault(group, []).extend(own)
-    return (sorted(group, key=itemgetter(0)) for group in groups.values())
+    return (sorted(group, key=itemgetter(0)) for group in groups.values() if len(group) > 1)

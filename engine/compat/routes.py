@@ -5,10 +5,10 @@ from typing import Any
 
 from engine.compat import paths, regexes
 from engine.compat.names import stray_percent
+from engine.compat.overlap import texts
 from engine.compat.problem import Problem, error, listed, warning
 from engine.compat.profile import Build
 from engine.compat.quirks import is_legacy
-from engine.compat.route_order import texts
 from engine.compat.values import shown
 from engine.config.model import Fields
 
@@ -42,7 +42,7 @@ def route_problems(route: Fields, build: Build) -> Iterator[Problem]:
     for path in texts(route.get("paths")):
         yield from _regex(path, build) if path.startswith("~") else _literal(path, build)
     if "headers" in route:
-        yield from _header_regexes(route["headers"], traditional)
+        yield from _headers(route["headers"], traditional)
     if route.get("path_handling") == "v1" and not traditional:
         text = f"v1 is ignored by the {build.router_flavor} router, which joins paths as v0,"
         hint = "Use v0, or set router_flavor=traditional in kong.conf."
@@ -78,7 +78,7 @@ def _expression(route: Fields) -> Iterator[Problem]:
 
 
 def _literal(path: str, build: Build) -> Iterator[Problem]:
-    if why := stray_percent(path):
+    if why := stray_percent(paths.to_legacy(path) if is_legacy(build) else path):
         yield error("invalid-value", "paths", f"{shown(path)} {why}", "Write a percent as %25.")
     elif not is_legacy(build) and (normal := paths.normalised(path)) != path:
         text = f"{shown(path)} is not in normal form"
@@ -97,8 +97,11 @@ def _regex(path: str, build: Build) -> Iterator[Problem]:
         yield warning("suspect-path", "paths", text, "Write the character itself.")
 
 
-def _header_regexes(headers: Any, traditional: bool) -> Iterator[Problem]:
+def _headers(headers: Any, traditional: bool) -> Iterator[Problem]:
     for name, values in headers.items() if type(headers) is dict else ():
+        if values == []:
+            report = warning if traditional else error
+            yield report("route-matchers", f"headers.{name}", "has no value to match", "Add one.")
         for value in texts(values):
             if not value.startswith("~*"):
                 continue

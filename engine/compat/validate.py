@@ -7,7 +7,8 @@ from engine.compat.across import Rule, compile_rules
 from engine.compat.defaults import default_of
 from engine.compat.dialect import Dialect, remembering
 from engine.compat.lineage import Path
-from engine.compat.problem import Problem, Problems, did_you_mean, error
+from engine.compat.problem import Problem, Problems, did_you_mean, error, warning
+from engine.compat.quirks import is_legacy
 from engine.compat.values import REQUIRED, Check, compile_value, not_a_choice, shown
 from engine.config.model import Fields
 from engine.config.schema import Field
@@ -54,8 +55,13 @@ class _Compiler:
         }
 
     def _value(self, field: Field, at: Path, *, required: bool = False) -> Check:
-        refuse = partial(self._not_a_choice, at)
-        return compile_value(field, self._inside(field, at), required=required, refuse=refuse)
+        return compile_value(
+            field,
+            self._inside(field, at),
+            required=required,
+            refuse=partial(self._not_a_choice, at),
+            on_reference=partial(self._on_reference, field, at),
+        )
 
     def _inside(self, field: Field, at: Path) -> Check | None:
         if field.type == "record" and not field.rules.get("abstract"):
@@ -116,6 +122,17 @@ class _Compiler:
             or "Remove it, or check its spelling and indentation."
         )
         return error("unknown-field", "", "is unknown", hint, "to")
+
+    def _on_reference(self, field: Field, path: Path) -> Problems:
+        if not field.rules.get("referenceable"):
+            others = (f.elements or f.values or f for _, f in self._dialect.elsewhere(path))
+            report = error if any(f.rules.get("referenceable") for f in others) else warning
+            text = "cannot come from a vault, and would be used as plain text,"
+            return (report("vault-reference", "", text, "Give the value itself."),)
+        if is_legacy(self._dialect.build):
+            text = "comes from a vault, which is off unless kong.conf turns it on,"
+            return (warning("vault-reference", "", text, "Make sure that it has vaults=bundled."),)
+        return ()
 
     def _not_a_choice(self, path: Path, value: Any, choices: list[Any]) -> Problem:
         problem = not_a_choice(value, choices)

@@ -67,8 +67,9 @@ def compile_value(
     *,
     required: bool = False,
     refuse: Callable[[Any, list[Any]], Problem] = not_a_choice,
+    on_reference: Callable[[], Problems] = tuple,
 ) -> Check:
-    """`inside` checks a container's members, and `refuse` words a value that is not a choice."""
+    """`inside` checks a container's members. The last two word a bad choice and a vault's value."""
     rules = field.rules
     needed = required or rules.get("required") or rules.get("ne", 0) is None
     for_null = (REQUIRED,) if needed or rules.get("eq") is not None else ()
@@ -79,7 +80,7 @@ def compile_value(
     hint = "Put it in quotes." if field.type == "string" else "Correct the value."
     wrong_type = (error("wrong-type", "", f"must be {type_name}", hint),)
     tests = list(_tests(field, refuse))
-    referenceable = rules.get("referenceable")
+    is_text, referenceable = field.type == "string", rules.get("referenceable")
 
     def check(value: Any) -> Problems:
         if value is None:
@@ -88,10 +89,11 @@ def compile_value(
             return wrong_type
         if inside and (problems := inside(value)):
             return problems
-        for passes, problem in tests:
+        reference = is_text and value[:1] == "{" and is_vault_reference(value)
+        for passes, problem in () if reference and referenceable else tests:
             if not passes(value):
-                return () if referenceable and is_vault_reference(value) else (problem(value),)
-        return ()
+                return (problem(value),)
+        return on_reference() if reference else ()
 
     return check
 
