@@ -26,6 +26,7 @@ PROFILES = ("3.9", "3.4", "3.9-postgres", "3.9", "2.8")
 MOST_DATABASE_NODES = 3
 DOWN_SECONDS = 3
 BAKE_SECONDS = 2
+POLLS_A_SECOND = 300
 API_KEY = "demo-mobile-key"
 CONFIG = f"""\
 _format_version: "3.0"
@@ -61,10 +62,7 @@ services:
     routes:
       - name: checkout
         paths: [/checkout]
-    plugins:
-      - name: session
-        config:
-          secret: demo-session-secret
+        path_handling: v1
 upstreams:
   - name: orders-pool
     targets:
@@ -107,12 +105,10 @@ async def _traffic(gateways: list[Gateway]) -> None:
 @asynccontextmanager
 async def _fleet(count: int) -> AsyncIterator[list[Server]]:
     # Each gateway has three listeners, and both ends of the console's connection are here too.
-    needed, (soft, hard) = 7 * count + 256, resource.getrlimit(resource.RLIMIT_NOFILE)
-    try:
-        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, needed), hard))
-    except ValueError:
-        message = f"{count} gateways need {needed} open files, which is more than is allowed."
-        raise BadInput(message, "Ask for fewer gateways, or raise `ulimit -Hn`.") from None
+    needed, allowed = 6 * count + 100, resource.getrlimit(resource.RLIMIT_NOFILE)[0]
+    if needed > allowed != resource.RLIM_INFINITY:
+        message = f"{count} gateways need {needed} open files, and only {allowed} are allowed."
+        raise BadInput(message, "Ask for fewer gateways, or raise `ulimit -n`.")
     async with AsyncExitStack() as stack:
         servers = [await stack.enter_async_context(Server(g)) for g in _gateways(count)]
         traffic = asyncio.create_task(_traffic([server.gateway for server in servers]))
@@ -126,6 +122,7 @@ class _Mishaps:
     def __init__(self, servers: list[Server], source: Path) -> None:
         self._source = source
         self._dbless = cycle(server for server in servers if not server.gateway.database)
+        self._text = CONFIG
         self._limit = 600
         self._restarts: set[asyncio.Task[None]] = set()
 
@@ -147,7 +144,7 @@ class _Mishaps:
     def _edit(self, old: str = "", new: str = "") -> None:
         # Every edit is new content, as the engine does not send reverted content again by itself.
         self._limit += 100
-        text = CONFIG.replace("minute: 600", f"minute: {self._limit}")
+        text = self._text.replace("minute: 600", f"minute: {self._limit}")
         self._source.write_text(text.replace(old, new))
 
     async def typo(self) -> str:
@@ -163,6 +160,7 @@ class _Mishaps:
         return "key-auth now has a realm, which Kong 3.4 and 2.8 lack. c shows the conflict."
 
     async def good(self) -> str:
+        self._text = CONFIG.replace("        path_handling: v1\n", "")
         self._edit()
         return f"kong.yaml is sound, with a rate limit of {self._limit}. R shows the rollout."
 
@@ -210,7 +208,7 @@ def demo_fleet(count: int, options: Options) -> Iterator[tuple[Options, list[Dem
                 rollout=RolloutOptions(bake=BAKE_SECONDS) if small else RolloutOptions(wave=250),
                 sources=(source.name,),
                 fleet="demo",
-                interval=min(options.interval, 1.0) if small else options.interval,
+                interval=max(options.interval, count / POLLS_A_SECOND),
                 sync=not options.read_only,
             )
             yield reaching, _Mishaps(servers, source).actions(thread)

@@ -48,6 +48,7 @@ class KongtuiApp(App[KongtuiError | None], inherit_bindings=False):
         self.register_theme(themes.LIGHT)
         chosen = os.environ.get("TEXTUAL_THEME", themes.DARK.name)
         self.theme = "ansi-dark" if self.no_color else chosen
+        self.set_class(bool(demo), "demo", update=False)
         for index, action in enumerate(demo):
             self.bind(action.key, f"demo({index})")
 
@@ -123,7 +124,7 @@ class KongtuiApp(App[KongtuiError | None], inherit_bindings=False):
 
     async def run_action(
         self,
-        action: str | ActionParseResult,
+        action: "str | ActionParseResult",
         default_namespace: DOMNode | None = None,
         namespaces: Mapping[str, DOMNode] | None = None,
     ) -> bool:

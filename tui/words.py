@@ -16,7 +16,11 @@ LEVELS: dict[str, Span] = {
     "note": ("•", "dim"),
 }
 _OUTCOMES: dict[str, Span] = {
-    "ok": ("✓", "good"),
+    "done": ("✓", "good"),
+    "started": ("→", "info"),
+    "held": ("▲", "warn"),
+    "stopped": ("▲", "warn"),
+    "blocked": ("✗", "bad"),
     "failed": ("✗", "bad"),
     "rejected": ("✗", "bad"),
 }
@@ -88,8 +92,9 @@ def subject(finding: Finding) -> str:
 
 
 def finding_line(finding: Finding) -> Line:
-    about = subject(finding)
-    text = f"{about}: {finding.message}" if about else finding.message
+    text = " ".join(finding.message.split())
+    if finding.entity and finding.entity not in text:
+        text = f"{finding.entity}: {text}"
     place: Line = [(finding.place, "info")] if finding.place else []
     return join([said(LEVELS[finding.severity], text, ""), place], "  ")
 

@@ -43,15 +43,10 @@ def _profiles(gateways: Sequence[GatewayView]) -> list[Profile]:
         release = [part.zfill(8) for part in (first.version or "").split(".")]
         return release if first.profile else [], first.dbmode == "off", first.profile or ""
 
-    profiles, seen = [], Counter[str]()
-    for members in sorted(groups.values(), key=order, reverse=True):
-        first = members[0]
-        database = " db" if first.dbmode != "off" else ""
-        title = f"{first.version}{database}" if first.profile else "unread"
-        seen[title] += 1
-        title += f" #{seen[title]}" if seen[title] > 1 else ""
-        profiles.append(Profile(title, frozenset(g.name for g in members), bool(first.profile)))
-    return profiles
+    return [
+        Profile(name or "unread", frozenset(g.name for g in members), bool(name))
+        for name, members in sorted(groups.items(), key=lambda group: order(group[1]), reverse=True)
+    ]
 
 
 def _verdict(profile: Profile, finding: Finding) -> str:

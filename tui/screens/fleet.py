@@ -17,7 +17,7 @@ from tui.screens.gateway import GatewayScreen, explain
 from tui.screens.history import HistoryScreen
 from tui.screens.operations import OperatingPage, write_keys
 from tui.screens.rollout import RolloutScreen
-from tui.text import Line, Tone, fit
+from tui.text import Line, Tone, fit, join, spread, width_of, wrap
 from tui.widgets import gateway_cells as cells
 from tui.widgets.banner import AlertClicked, Banner
 from tui.widgets.fleet_table import MANY, SORTS, FleetTable, Grouping
@@ -82,11 +82,24 @@ class FleetScreen(OperatingPage):
         self._banner.draw(snapshot, [self._remedy(alert) for alert in alerts])
         row = table.current
         self._selection.name_as(words.some([g.name for g in row.members], 2) if row else "")
-        self._selection.show(explain(row.gateway, snapshot) if row else [])
-        width, height = self._log.size
-        events = [fit(words.event_line(e), width) for e in reversed(snapshot.events[:height])]
-        self._log.name_as("Events")
+        self._selection.show(self._explain(row.gateway) if row else [])
+        # A small fleet leaves its room to the log.
+        table.styles.max_height = max(len(snapshot.gateways), 4) + 4
+        width, height = self.app.size.width - 2, self.app.size.height
+        events = [fit(words.event_line(e), width) for e in snapshot.events[:height]]
+        self._log.name_as("Events · newest first")
         self._log.show(events or words.empty("Nothing has happened yet."))
+
+    def _explain(self, gateway: GatewayView) -> list[Line]:
+        """As much as the pane holds, with the keys that mend the gateway."""
+        width, height = self.app.size.width - 2, self._selection.size.height
+        mends = ("diff", "push") if gateway.sync in ("drifted", "pending", "empty") else ()
+        keys = join(self._key_for(action, action) for action in mends if gateway.writable)
+        room = width - width_of(keys) - 2
+        lines = [part for line in explain(gateway, self.snapshot) for part in wrap(line, room)]
+        if len(lines) > height > 0:
+            lines[height - 1 :] = [[*lines[height - 1], (" …", "dim")]]
+        return [spread(line, [] if i else keys, width) for i, line in enumerate(lines)]
 
     def _table_title(self) -> str:
         table, total = self._table, len(self.snapshot.gateways)
@@ -107,6 +120,9 @@ class FleetScreen(OperatingPage):
         elif action in ("open", "diff") and alert.gateway:
             here = row and not row.group and row.gateway.name == alert.gateway
             action = action if here else "alerts"
+        return self._key_for(action, label)
+
+    def _key_for(self, action: str, label: str) -> Line:
         if self.why_not(action):
             return []
         binding = next(binding for binding in self.own_keys() if binding.action == action)

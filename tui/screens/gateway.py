@@ -19,7 +19,8 @@ from tui.widgets.sparks import bars
 
 LABEL = 13
 MOST_FINDINGS = 20
-_WRITES = ("push", "revert", "fill")
+_WRITES = ("push", "revert", "refill")
+_MEASURES = {"requests/s": "rate", "connections": "connections", "memory MiB": "memory"}
 
 
 def _findings(gateway: GatewayView, snapshot: Snapshot, most: int) -> list[Line]:
@@ -88,33 +89,27 @@ def _grid(facts: list[tuple[str, Line]], width: int) -> list[Line]:
 
 
 def _charts(samples: Sequence[Sample], writes: list[Event], width: int, height: int) -> list[Line]:
-    samples = samples[-(width - LABEL - 16) :]
     if not samples:
         return words.empty("No readings of its traffic yet.")
-    step = max(1, min(3, (width - LABEL - 16) // 60))
-    samples = samples[-((width - LABEL - 16) // step) :]
-    lines: list[Line] = []
-    for name, field in (
-        ("requests/s", "rate"),
-        ("connections", "connections"),
-        ("memory MiB", "memory"),
-    ):
-        values = [getattr(sample, field) for sample in samples]
-        chart = bars([value for value in values for _ in range(step)], height)
-        lines += [[(" " * LABEL, ""), (row, "info")] for row in chart[:-1]]
-        latest: Span = (f" {words.amount(values[-1])}", "bold")
-        peak: Span = (f"  max {words.amount(max(values))}", "dim")
-        lines.append([*fit([(name, "dim")], LABEL), (chart[-1], "info"), latest, peak])
-    marks, times = "", [sample.time for sample in samples]
+    room = max(1, width - LABEL - 18)
+    step = max(1, room // 60)
+    samples = samples[-(room // step) :]
+    times, marks = [sample.time for sample in samples], ""
     for event in reversed(writes):
         if event.time >= times[0]:
             column = step * min(bisect_left(times, event.time), len(times) - 1)
             marks = marks.ljust(column)[:column] + f"▲r{event.revision}"
-    since: Span = (f"since {words.clock(times[0])}", "dim")
-    return [
-        *lines,
-        [*fit([("pushes", "dim")], LABEL), (marks.ljust(step * len(times)) + " ", "key"), since],
-    ]
+    lines: list[Line] = []
+    for name, field in _MEASURES.items():
+        values = [getattr(sample, field) for sample in samples]
+        *upper, base = bars([v for v in values for _ in range(step)], height if not lines else 1)
+        lines += [[(" " * LABEL, ""), (row, "info")] for row in upper]
+        latest: Span = (f" {words.amount(values[-1])}", "bold")
+        peak: Span = (f"  max {words.amount(max(values))}", "dim")
+        lines.append([*fit([(name, "dim")], LABEL), (base, "info"), latest, peak])
+    since: Span = (f" since {words.clock(times[0])}", "dim")
+    marked: Span = (marks.ljust(step * len(times)), "key")
+    return [*lines, [*fit([("pushes", "dim")], LABEL), marked, since]]
 
 
 class GatewayScreen(OperatingPage):
@@ -144,8 +139,8 @@ class GatewayScreen(OperatingPage):
             self._list.show((), words.empty("This gateway has left the fleet."))
             return
         events = [event for event in snapshot.events if self._gateway in event.gateways]
-        writes = [event for event in events if event.action in _WRITES and event.revision]
-        height = 1 if self.size.height < 32 else 3
+        writes = [event for event in events if event.action in _WRITES and event.outcome == "done"]
+        height = max(1, (self.size.height - 16) // 5)
         lines: list[Line] = [
             *(p for line in explain(gateway, snapshot, MOST_FINDINGS) for p in wrap(line, width)),
             [],

@@ -31,7 +31,7 @@ def _searchable(r: Revision) -> str:
 
 
 def _about(revision: Revision) -> list[Line]:
-    facts = f"{words.count(revision.entities, 'entity', 'entities')} from {revision.origin}"
+    facts = f"{revision.origin}, {words.count(revision.entities, 'entity', 'entities')}"
     lines: list[Line] = [
         [(f"{facts}, by {revision.author} at {words.clock(revision.time)}", "dim")]
     ]
@@ -78,7 +78,7 @@ class HistoryScreen(OperatingPage):
 
     def _standing(self, revision: Revision) -> Line:
         running, snapshot = self._runners[revision.number], self.snapshot
-        parts: list[Line] = [[(f"● runs on {running:,}", "good")]] if running else []
+        parts: list[Line] = [[(f"● on {running:,}", "good")]] if running else []
         for name, holder in (("wanted", snapshot.wanted), ("last valid", snapshot.last_valid)):
             parts += [[(name, "info")]] if holder and holder.number == revision.number else []
         return join([*parts, [("trial", "warn")] if revision.trial else []], ", ")

@@ -39,9 +39,9 @@ class OperatingPage(FleetPage):
         return tuple(paused) if paused and not targets else None
 
     def why_not(self, action: str) -> str | None:
-        if action in ("push", "revert"):
+        if action in ("push", "revert", "pause"):
             return self.snapshot.write_refusal
-        if action in ("pause", "resume") and self.snapshot.mode == "read-only":
+        if action == "resume" and self.snapshot.mode == "read-only":
             return READ_ONLY
         if action == "resume" and self._to_resume() is None:
             return "Nothing here is paused."

@@ -1,5 +1,6 @@
 """What every full screen has: the masthead, a list to move in, a filter and the key bar."""
 
+import asyncio
 from collections.abc import Awaitable, Callable, Iterator
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -28,6 +29,10 @@ SIDE_KEYS = [
     key("J", "side('page-down')", "scroll pane down", "Scroll the second pane down."),
     key("K", "side('page-up')", "scroll pane up", "Scroll the second pane up."),
 ]
+
+
+class _Filter(Input):
+    BINDINGS = keymap(key("enter", "screen.keep_filter", "done", "Keep the filter."))
 
 
 class Page(Screen[None], inherit_bindings=False):
@@ -63,7 +68,7 @@ class Page(Screen[None], inherit_bindings=False):
         self._masthead = Masthead()
         self._keys = KeyBar(id="keys")
         self._demo_keys = KeyBar(id="demo-keys")
-        self._filter = Input(compact=True, select_on_focus=False)
+        self._filter = _Filter(compact=True, select_on_focus=False)
         self._filter_bar = Horizontal(Prose([("/", "key")]), self._filter, id="filter")
 
     @classmethod
@@ -155,7 +160,8 @@ class Page(Screen[None], inherit_bindings=False):
         """While the filter is being typed, it gets the keys."""
         if self.focused is not self._filter:
             return True
-        return action == "back" or (action == "move" and parameters[0] not in ("top", "bottom"))
+        moves = action == "move" and parameters[0] not in ("top", "bottom")
+        return moves or action in ("back", "keep_filter")
 
     def action_move(self, move: Move) -> None:
         self.main.move(move)
@@ -170,14 +176,23 @@ class Page(Screen[None], inherit_bindings=False):
         self._filter_bar.display = True
         self.set_focus(self._filter)
 
-    def on_input_changed(self, event: Input.Changed) -> None:
-        self.wanted_text = event.value
-        self.main.rewind()
-        self.update()
+    def on_input_changed(self) -> None:
+        self._take_filter()
 
-    def on_input_submitted(self) -> None:
+    def _take_filter(self) -> None:
+        if self.wanted_text != self._filter.value:
+            self.wanted_text = self._filter.value
+            self.main.rewind()
+            self.update()
+
+    async def action_keep_filter(self) -> None:
+        # The next key must find the list filtered, so let the field catch up with the typing.
+        typed = asyncio.Event()
+        self._filter.call_later(typed.set)
+        await typed.wait()
+        self._take_filter()
         self.set_focus(None)
-        self._filter_bar.display = bool(self._filter.value)
+        self._filter_bar.display = bool(self.wanted_text)
 
     def clear_filter(self) -> None:
         self.set_focus(None)

@@ -90,8 +90,9 @@ class RolloutScreen(FleetPage):
         self._start = start
         self._result: RolloutView | KongtuiError | None = None
         self._head = Prose(id="rollout-head", classes="pane")
-        self._foot = Prose(id="selection", classes="pane")
+        self._foot = Prose(id="detail", classes="pane")
         self.main = self._table = Table[Delivery](lambda delivery: delivery.name)
+        self._table.name_as("Gateways")
         self._table.columns = [
             Column("GATEWAY", lambda d: [(d.name, "")], least=20, keep="end"),
             Column("STAGE", self._stage_of, spare=1, optional=True),
@@ -156,6 +157,7 @@ class RolloutScreen(FleetPage):
         shown = [d for d in rollout.deliveries if matches(self.wanted_text, f"{d.name} {d.state}")]
         shown.sort(key=lambda d: _ORDER[d.state])
         self._table.show(shown, words.empty("No gateway to list."))
+        self._foot.display = any(delivery.message for delivery in shown)
         if chosen := self._table.current:
             self._foot.name_as(chosen.name)
             self._foot.show([[(chosen.message or chosen.state, "")]])
@@ -170,8 +172,8 @@ class RolloutScreen(FleetPage):
             return "It is being rolled back already."
         if "hold" in action and rollout.phase == "held":
             return "It is held already."
-        if "promote" in action and rollout.phase not in ("held", "baking"):
-            return "It is not held or baking."
+        if "abort" not in action and rollout.kind == "revert":
+            return "A revert has no stages."
         return None
 
     def offers(self, binding: Binding) -> bool:
@@ -190,17 +192,17 @@ class RolloutScreen(FleetPage):
     async def action_steer(self, order: Literal["hold", "promote", "abort"]) -> None:
         app = self.app
 
-        def steer(yes: bool | None = True) -> None:
-            if yes:
-                app.attempt(app.link.call(lambda engine: engine.steer(order)))
+        async def steer() -> str | None:
+            await app.link.call(lambda engine: engine.steer(order))
+            return "It will hold when this stage ends." if order == "hold" else None
 
         if order == "hold":
-            steer()
+            app.attempt(steer())
             return
         effect = {
-            "promote": "The next stage starts now.",
-            "abort": "Gateways that took the new config are put back where they were.",
+            "promote": "It goes on to the next stage without waiting.",
+            "abort": "A staged push is undone on the gateways that took it. Any other just stops.",
         }
         asked = f"{order.capitalize()} the rollout to {words.fleet_name(self.snapshot.fleet)}?"
         question = Confirm(order.capitalize(), [(asked, "bold")], [(effect[order], "")])
-        await app.push_screen(question, steer)
+        await app.push_screen(question, lambda yes: app.attempt(steer()) if yes else None)

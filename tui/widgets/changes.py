@@ -25,6 +25,9 @@ _ACTIONS: dict[Action, Span] = {
     "update": ("~", "warn"),
     "delete": ("-", "bad"),
 }
+_DONE = {"create": "added", "update": "changed", "delete": "removed"}
+# What decides where traffic goes is read first.
+_FIRST = {"routes": 0, "services": 1, "plugins": 2, "upstreams": 3, "targets": 4}
 
 Block = tuple[str | None, Sequence[Line]]
 """What the filter looks in (None to be always shown), and its lines."""
@@ -34,26 +37,33 @@ def _value(value: object) -> str:
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)
 
 
+def _in_name(value: object, change: Change) -> bool:
+    return value in change.name.replace(",", " ").split()
+
+
 def _change(change: Change) -> Block:
     sign, tone = _ACTIONS[change.action]
-    kind = kind_of(change.type).singular
+    shape = kind_of(change.type)
+    kind = shape.singular
+    # Of a whole entity, these say only what its name does.
+    said = () if change.action == "update" else ("name", "target", shape.name, *shape.references)
     # Tuples, which the garbage collector learns to pass over.
     lines: list[Line] = [((f"{sign} {kind} ", tone), (change.name, "bold"))]
     for field in change.fields:
         sides: tuple[tuple[str, Tone, object], ...]
         sides = ("-", "bad", field.before), ("+", "good", field.after)
         for mark, side, value in sides:
-            if value is not None:
+            if value is not None and not (field.path in said and _in_name(value, change)):
                 lines.append(
                     ((f"    {mark} ", side), (f"{field.path}: ", ""), (_value(value), side))
                 )
-    return f"{change.action} {kind} {change.name}", tuple(lines)
+    return f"{change.action} {_DONE[change.action]} {kind} {change.name}", tuple(lines)
 
 
 def _heading(changes: ChangeSet) -> Line:
     actions = Counter(change.action for change in changes.changes)
     tally: list[Line] = [
-        [(f"{sign}{actions[action]:,} {action}", tone)]
+        [(f"{sign}{actions[action]:,} {_DONE[action]}", tone)]
         for action, (sign, tone) in _ACTIONS.items()
         if actions[action]
     ]
@@ -64,7 +74,7 @@ def _heading(changes: ChangeSet) -> Line:
 def _blocks(sets: Sequence[ChangeSet]) -> Iterator[Block]:
     for index, changes in enumerate(sorted(sets, key=lambda s: not s.changes)):
         yield None, [[], _heading(changes)] if index else [_heading(changes)]
-        yield from map(_change, changes.changes)
+        yield from map(_change, sorted(changes.changes, key=lambda c: _FIRST.get(c.type, 9)))
 
 
 def _batch(blocks: Iterator[Block], _: object) -> list[Block]:

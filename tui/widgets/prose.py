@@ -5,9 +5,10 @@ from collections.abc import Sequence
 from textual.widgets import Static
 
 from tui.text import Line, content
+from tui.widgets.titled import Titled
 
 
-class Prose(Static):
+class Prose(Static, Titled):
     def __init__(self, *lines: Line, id: str | None = None, classes: str | None = None) -> None:
         super().__init__(content(*lines), markup=False, id=id, classes=classes)
         self._lines = list(lines)
@@ -17,8 +18,3 @@ class Prose(Static):
         if list(lines) != self._lines:
             self._lines = list(lines)
             self.update(content(*lines), layout=self.styles.is_auto_height)
-
-    def name_as(self, title: str) -> None:
-        titled = content([(title, "")])
-        if self._border_title != titled:
-            self.border_title = titled

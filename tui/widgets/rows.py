@@ -11,7 +11,8 @@ from textual.message import Message
 from textual.scroll_view import ScrollView
 from textual.strip import Strip
 
-from tui.text import LONGEST, STYLES, Line, Tone, clean, content, fit, wrap
+from tui.text import LONGEST, STYLES, Line, Tone, clean, fit, wrap
+from tui.widgets.titled import Titled
 
 T = TypeVar("T")
 Move = Literal["down", "up", "top", "bottom", "page-down", "page-up"]
@@ -25,7 +26,7 @@ class Chosen(Message):
     """An item was double-clicked."""
 
 
-class Rows(ScrollView, Generic[T], can_focus=False, inherit_bindings=False):
+class Rows(ScrollView, Titled, Generic[T], can_focus=False, inherit_bindings=False):
     """Only the lines in view are ever made, and only those that changed are repainted.
 
     With `identify` there is a cursor, which stays on its item when the list changes. The screen
@@ -76,11 +77,6 @@ class Rows(ScrollView, Generic[T], can_focus=False, inherit_bindings=False):
         if self.cursor != cursor:
             self._reveal()
         self.repaint()
-
-    def name_as(self, title: str) -> None:
-        titled = content([(title, "")])
-        if self._border_title != titled:
-            self.border_title = titled
 
     def rewind(self) -> None:
         self.cursor, self._steered, self._shift = 0, False, 0

@@ -25,7 +25,7 @@ class Column(Generic[T]):
     """Left out while no line in view has anything in it."""
     keep: Literal["start", "end"] = "start"
     prose: bool = False
-    """It makes do with the room that the others leave."""
+    """It makes do with the room that the others leave; `least` is what it asks them for."""
 
 
 @dataclass
@@ -84,7 +84,8 @@ class Table(Rows[T]):
         for column in columns:
             if column.least is not None and column.title in sizes:
                 size = sizes[column.title] - excess(gap)
-                sizes[column.title] = min(whole[column.title], max(column.least, size))
+                least = 1 if column.prose else column.least
+                sizes[column.title] = min(whole[column.title], max(least, size))
         return sizes, " " * gap
 
     def on_click(self, event: events.Click) -> None:

@@ -1,0 +1,12 @@
+import pytest
+
+from tests.support.kube import kube  # noqa: F401
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    """The working directory, with none of the settings of the terminal that runs the tests."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.delenv("NO_COLOR", raising=False)
+    monkeypatch.delenv("TEXTUAL_THEME", raising=False)
+    return tmp_path

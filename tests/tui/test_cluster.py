@@ -1,0 +1,78 @@
+"""The console on fleets that are found in Kubernetes."""
+
+from pathlib import Path
+
+import yaml
+
+from engine.options import ClusterOptions
+from tests.support.gateways import simulated
+from tests.tui.driver import GOOD, WRONG, driving, options_for, running
+
+
+def port(server):
+    return int(server.name.partition(":")[2])
+
+
+def with_a_broken_context(kubeconfig):
+    document = yaml.safe_load(Path(kubeconfig).read_text())
+    document["contexts"].append({"name": "[/old]", "context": {"cluster": "gone", "user": "test"}})
+    Path(kubeconfig).write_text(yaml.safe_dump(document))
+    return ClusterOptions(kubeconfig=kubeconfig)
+
+
+async def test_switching_fleets_and_recovering_from_a_context_that_fails(folder, kube):
+    async with simulated(running(GOOD), running(GOOD, "3.4")) as (edge, inner):
+        edge_pod = kube.add_gateway("edge", port(edge))
+        inner_pod = kube.add_gateway("inner", port(inner))
+        cluster = with_a_broken_context(kube.kubeconfig())
+        async with driving(options_for(folder, cluster=cluster)) as ui:
+            await ui.see("Fleets and contexts", "context [/old]")
+            await ui.press(*"inner", "enter")
+            await ui.see(f"test / {kube.namespace}/inner", inner_pod, "3.4.2")
+            assert not edge.gateway.requests
+            await ui.press("s")
+            await ui.see(f"Pause fleet {kube.namespace}/inner in context test?")
+
+            await ui.press("escape", "f")
+            await ui.see("open now")
+            await ui.press(*"old", "enter")
+            await ui.see("✗", "gone", "r retry")
+            assert inner_pod not in ui.text
+            await ui.press("f")
+            await ui.see("context test")
+            await ui.press(*"context test", "enter")
+            await ui.see(f"{kube.namespace}/edge")
+            await ui.press(*"edge", "enter")
+            await ui.see(edge_pod, "3.9.3")
+            await ui.press("enter")
+            await ui.see("node node-1", "image kong:3.9")
+
+
+async def test_a_controller_refuses_writes_until_it_is_paused_by_typed_text(folder, kube):
+    def replicas():
+        return kube.get("deployments", "kong-controller")["spec"]["replicas"]
+
+    async with simulated(running(GOOD)) as (server,):
+        kube.add_gateway("kong", port(server))
+        controller = kube.add_controller()
+        cluster = ClusterOptions(kubeconfig=kube.kubeconfig())
+        async with driving(options_for(folder, source=WRONG, cluster=cluster)) as ui:
+            await ui.see("MANAGED", "(p push)", "i controller")
+            await ui.press("p")
+            await ui.see("overwrites it at its next change")
+            await ui.press("i")
+            await ui.see("No failures to show")
+            await ui.press("s", *"outage", "enter")
+            await ui.see("upstream targets freeze", "in context test")
+            await ui.press("y", "enter")
+            await ui.see("That is not it")
+            assert replicas() == 1
+            await ui.press("backspace", *f"{kube.namespace}/kong", "enter")
+            await ui.wait(lambda: replicas() == 0)
+            kube.remove_pod(controller)
+            await ui.see("targets are frozen", "PAUSED")
+            await ui.press("u")
+            await ui.see("starts again")
+            await ui.press("y")
+            await ui.wait(lambda: replicas() == 1)
+            assert not server.gateway.writes
