@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from engine.compat.defaults import OMIT, default_of, field_at, is_empty
 from engine.compat.problem import Problem, error, listed
-from engine.compat.values import Check, compile_value, is_vault_reference, shown
+from engine.compat.values import Check, compile_value, invalid, is_vault_reference, shown
 from engine.config.model import Fields
 from engine.config.schema import Field
 
@@ -78,9 +78,13 @@ def _matcher(record: Field, name: str, match: Mapping[str, Any]) -> Check:
     assert base
     field = Field({**base.rules, **match})
     if "elements" not in match or not field.elements:
-        return compile_value(field)
-    each = compile_value(field.elements)
+        return compile_value(field, refuse=_not_among)
+    each = compile_value(field.elements, refuse=_not_among)
     return compile_value(field, lambda items: [p for item in items for p in each(item)])
+
+
+def _not_among(_: Any, choices: list[Any]) -> Problem:
+    return invalid(f"must be {listed(choices, 'or')}" if choices else "cannot be set")
 
 
 def _condition(record: Field, name: str, match: Mapping[str, Any]) -> Callable[[Fields], str]:

@@ -83,6 +83,7 @@ class Dialect:
             and not field.rules.get("required")
             and (field.type in ("array", "set", "map") or field.rules.get("abstract"))
         }
+        self._rename_config = remembering(lambda config: moved({"config": config}, self._to_old))
         self._settle_config = remembering(self._settle_alone)
 
     def has(self, record: Field, path: Path) -> bool:
@@ -100,7 +101,9 @@ class Dialect:
     def spell(self, fields: Fields) -> Fields:
         if self._respell:
             fields = self._respell(fields)
-        return moved(fields, self._to_old) if self._to_old else fields
+        if self._to_old and "config" in fields:
+            return {**fields, **self._rename_config(fields["config"])}
+        return fields
 
     def as_written(self, problem: Problem, fields: Fields) -> Problem:
         """Points a problem with a row at the name that the config has for the field."""

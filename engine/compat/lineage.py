@@ -1,11 +1,12 @@
 """What other Kong versions know of an entity type or plugin: its fields, and their old names."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import cached_property
 
 from engine.compat.defaults import field_at
 from engine.compat.profile import Profile
-from engine.compat.shipped import RELEASES, shipped
+from engine.compat.shipped import RELEASES, nearest, shipped
 from engine.config.schema import Field
 
 Path = tuple[str, ...]
@@ -62,8 +63,7 @@ class Lineage:
 
     def with_database(self, path: Path) -> Field | None:
         """The field as the nearest release has it when it runs on a database."""
-        earlier = [r for r in RELEASES if _release(r) <= self._profile.build.release]
-        twin = shipped(f"{(earlier or RELEASES[:1])[-1]}-postgres")
+        twin = nearest(replace(self._profile.build, dbmode="postgres"))
         return _descend(schema_in(twin, *self._what), path)
 
     def advice(self, having: list[Profile]) -> str:
@@ -93,10 +93,6 @@ class Lineage:
             if config := field_at(schema, ("config",)):
                 renames.update(_shorthands(config, ("config",)))
         return renames
-
-
-def _release(name: str) -> tuple[int, ...]:
-    return tuple(map(int, name.split(".")))
 
 
 def _descend(field: Field | None, path: Path) -> Field | None:

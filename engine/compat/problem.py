@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
+from functools import lru_cache
 from typing import NamedTuple
 
 from engine.config.finding import Finding, Severity
@@ -103,5 +104,10 @@ def listed(words: Iterable[object], last: str = "and") -> str:
 
 
 def did_you_mean(word: object, known: Iterable[str]) -> str:
-    close = get_close_matches(str(word), list(known), n=1, cutoff=0.72)
+    return _closest(str(word), tuple(known))
+
+
+@lru_cache(maxsize=256)
+def _closest(word: str, known: tuple[str, ...]) -> str:
+    close = get_close_matches(word, known, n=1, cutoff=0.72)
     return f"Did you mean {close[0]}?" if close else ""

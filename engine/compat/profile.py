@@ -4,7 +4,7 @@ import hashlib
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 from engine.config.model import canonical_json
@@ -27,8 +27,7 @@ class Build:
 
     @property
     def release(self) -> tuple[int, int]:
-        major, minor, *_ = [*map(int, re.findall(r"\d+", self.version)), 0, 0]
-        return major, minor
+        return _release(self.version)
 
     @property
     def dbless(self) -> bool:
@@ -39,6 +38,12 @@ class Build:
         if self.role == "data_plane":
             return f"{self.version} data plane"
         return self.version if self.dbless else f"{self.version}-{self.dbmode}"
+
+
+@cache
+def _release(version: str) -> tuple[int, int]:
+    major, minor, *_ = [*map(int, re.findall(r"\d+", version)), 0, 0]
+    return major, minor
 
 
 @dataclass(frozen=True, eq=False)

@@ -2,7 +2,7 @@
 
 from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import chain, islice
+from itertools import chain, islice, product
 from operator import itemgetter
 from typing import Any
 
@@ -19,9 +19,11 @@ from engine.compat.overlap import (
 from engine.compat.problem import Problem, error, warning
 from engine.config.model import Config, Entity, canonical_json
 
-# Bounds on the searches that yield only warnings: rivals for each path, and pairs in all.
+# Bounds on the searches that yield only warnings: for each path, and in all.
 _MOST_RIVALS = 16
-_MOST_PAIRS = 2000
+_MOST_RANKS = 64
+_MOST_PAIRS = 50_000
+_MOST_REGEX_PAIRS = 2000
 
 
 def escaped_path_problems(config: Config) -> Iterator[tuple[Entity, Problem]]:
@@ -107,33 +109,28 @@ def router_disagreements(config: Config) -> Iterator[tuple[Entity, Entity]]:
 
 
 def _disputed_pairs(config: Config) -> Iterator[tuple[RoutePath, RoutePath]]:
-    kinds = {key: matchers_of(route) for key, route in config.of("routes").items()}
-    if len(set(kinds.values())) < 2:
-        return
-    by_start: dict[str, dict[tuple[Matchers, bool], list[RoutePath]]] = {}
+    # Paths that start alike, by where each router ranks them.
+    by_start: dict[str, dict[tuple[tuple[Any, ...], int], list[RoutePath]]] = {}
     for route in config.of("routes").values():
-        matchers = kinds[route.key]
+        matchers = matchers_of(route)
         for path in paths_of(route) if matchers.paths else [RoutePath("", "", route)]:
             if any(matchers):
-                alike = by_start.setdefault(path.start, {})
-                alike.setdefault((matchers, path.is_regex), []).append(path)
+                ranks = _traditional_rank(matchers, path), _later_rank(matchers, path)
+                by_start.setdefault(path.start, {}).setdefault(ranks, []).append(path)
     for start, own in by_start.items():
-        above = [by_start[start[:n]] for n in range(len(start) + 1) if start[:n] in by_start]
-        for ours, theirs in ((a, b) for a in own.items() for g in above for b in g.items()):
-            (mine, _), (other, _) = ours[0], theirs[0]
-            if mine == other:
-                continue
-            rivals = [(_later_rank(other, rival), rival) for rival in theirs[1][:_MOST_RIVALS]]
-            old = _traditional_rank(*ours[0]) > _traditional_rank(*theirs[0])
-            for path in ours[1]:
-                rank = _later_rank(mine, path)
-                for rival in (rival for its_rank, rival in rivals if old != (rank > its_rank)):
-                    yield (path, rival) if old else (rival, path)
+        shorter = filter(None, (by_start.get(start[:n]) for n in range(len(start) + 1)))
+        others = list(islice(chain.from_iterable(g.items() for g in shorter), _MOST_RANKS))
+        for ((old, new), ours), ((its_old, its_new), theirs) in product(own.items(), others):
+            if old > its_old and new <= its_new:
+                yield from product(ours, theirs[:_MOST_RIVALS])
+            elif old < its_old and new >= its_new:
+                yield from product(theirs[:_MOST_RIVALS], ours)
 
 
-def _traditional_rank(matchers: Matchers, is_regex: bool) -> tuple[Any, ...]:
-    kinds = [bool(kind) for kind in matchers[:5]]
-    return sum(kinds), kinds, not matchers.wildcard, is_regex, matchers.headers
+def _traditional_rank(matchers: Matchers, path: RoutePath) -> tuple[Any, ...]:
+    kinds = tuple(map(bool, matchers[:5]))
+    last = path.priority if path.is_regex else len(path.start)
+    return sum(kinds), kinds, not matchers.wildcard, path.is_regex, matchers.headers, last
 
 
 def _later_rank(matchers: Matchers, path: RoutePath) -> int:
@@ -155,10 +152,10 @@ def _meeting(
     told: set[str] = set()
     possible = (
         (a, b)
-        for a, b in pairs
+        for a, b in islice(pairs, _MOST_PAIRS)
         if a.route is not b.route and a.route.key not in told and share_requests(a.route, b.route)
     )
-    for a, b in islice(possible, _MOST_PAIRS):
+    for a, b in islice(possible, _MOST_REGEX_PAIRS):
         if a.surely_meets(b):
             told.add(a.route.key)
             yield a, b
