@@ -68,7 +68,7 @@ def findings(found: Sequence[Finding], *, err: bool = False) -> None:
                 + (f" and {more} more" if more > 0 else ""),
                 err=err,
             )
-        if finding.hint:
+        if finding.hint and finding.severity != "note":
             say(f"    {finding.hint}", err=err)
 
 
@@ -103,7 +103,7 @@ def _value(value: object) -> str:
 def plan(planned: Plan, snapshot: Snapshot, *, err: bool) -> None:
     say(f"{planned.title} on {where(snapshot)}", err=err)
     changes(planned.sets, _CHANGES_IN_A_PLAN, err=err)
-    findings(planned.findings, err=err)
+    findings([f for f in planned.findings if f.rule != "unused-difference"], err=err)
     if planned.blocked:
         return
     groups: dict[tuple[str, str], list[str]] = {}

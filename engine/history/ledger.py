@@ -29,10 +29,13 @@ class Revision(msgspec.Struct, frozen=True, kw_only=True):
     trial: bool = False
     landed: int = 0
     """Its place in the order in which revisions became the fleet's config; 0 if it never did."""
-    database: str | None = None
-    """The database that it was read from, and the only one that it may be sent to."""
+    databases: tuple[str, ...] = ()
+    """If it was read from databases, those: the only ones that it may be sent to."""
     series: int | None = None
     """The first of a run of observed revisions that differ only in upstream targets."""
+
+    def fits(self, database: str | None) -> bool:
+        return not self.databases or database in self.databases
 
 
 class Pause(msgspec.Struct, frozen=True):

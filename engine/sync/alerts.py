@@ -103,8 +103,9 @@ def _gateways(snapshot: Snapshot, *, doubtful: bool, rolling: bool) -> Iterator[
         if state == "fallback" or (rolling and state in ("pending", "unknown")):
             continue  # Told above, with its cause.
         first = views[0]
-        subject = f"{first.name} is" if len(views) == 1 else f"{count(len(views), 'gateway')} are"
-        text = f"{subject} {state}: {first.problem}"
+        text = f"{first.name} is {state}: {first.problem}"
+        if len(views) > 1:
+            text = f"{count(len(views), 'gateway')} are {state}. {first.name}: {first.problem}"
         grave = state in ("unreachable", "unauthorized", "empty")
         yield Alert(
             "error" if grave else "warning", text, _remedy(snapshot, state, first), "", first.name

@@ -94,10 +94,9 @@ class Applier:
         parts, journal = self._parts, self._parts.journal
         progress = Progress(plan)
         cargoes = self._cargoes(plan, progress)
-        if plan.staged and cargoes:
-            await Verifier(parts.roster, parts.judge, parts.options).require_proxy(
-                next(iter(cargoes))
-            )
+        meant = (parts.roster.get(step.name) for step in plan.steps if step.cargo)
+        if plan.staged and (first := next((g for g in meant if g and g.serves_traffic), None)):
+            await Verifier(parts.roster, parts.judge, parts.options).require_proxy(first)
         await clear_abandoned(parts)
         if resume:
             await pauses.lift_for(journal, plan)
@@ -135,8 +134,9 @@ class Applier:
         databases = {}
         for step in plan.steps:
             gateway = parts.roster.get(step.name)
-            if gateway and gateway.database and step.before is not None:
+            if gateway and gateway.database:
                 databases[step.name] = gateway.database
+            if gateway and step.before is not None:
                 await parts.writer.save_database(gateway, step.before)
         cargoes = [step.cargo for step in plan.steps if step.cargo]
         assert plan.revision

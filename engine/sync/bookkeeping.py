@@ -38,11 +38,13 @@ def begin(
     elif not plan.repair:
         for number in plan.leaving:
             ledger.amend(number, outcome="reverted")
-        ledger.pins = {r.database: r.number for r in numbered.values() if r.database} | (
-            {} if revision.pushed or plan.kind == "revert" else ledger.pins
-        )
-        if revision.database:
-            ledger.wanted = ledger.last_valid = None
+        ledger.pins = {
+            databases[step.name]: numbered[step.cargo.revision].number
+            for step in plan.steps
+            if step.cargo and step.cargo.revision.databases and step.name in databases
+        }
+        if revision.databases:
+            ledger.wanted, ledger.last_valid = revision.number, None
         else:
             ledger.settle_on(revision.number)
     return revision

@@ -46,7 +46,7 @@ def goals(ledger: Ledger, database: str | None) -> list[Revision]:
     chosen = [ledger.get(ledger.wanted), ledger.get(ledger.last_valid)]
     found: dict[str | None, Revision] = {}
     for revision in [*chosen, *(r for r in earlier if not barred(ledger, r.digest))]:
-        if revision and not is_bad(revision) and revision.database in (None, database):
+        if revision and not is_bad(revision) and revision.fits(database):
             # What was only seen on DB-less gateways never goes into a database unasked.
             if not database or revision.outcome == "valid":
                 found.setdefault(revision.digest, revision)
@@ -59,7 +59,7 @@ def revision_of(ledger: Ledger, digest: str | None, database: str | None = None)
     return max(
         ledger.with_digest(digest),
         key=lambda r: (
-            r.database in (None, database),
+            r.fits(database),
             r.outcome != "rejected",
             r.number in current,
             r.number,
@@ -94,7 +94,7 @@ def revert_choices(ledger: Ledger, current: Revision) -> list[Revision]:
             for r in ledger.revisions
             if r.number < current.number
             and r.landed
-            and not r.database
+            and not r.databases
             and not is_bad(r)
             and not barred(ledger, r.digest)
             and (r.series or r.number) != (current.series or current.number)
@@ -108,8 +108,7 @@ def own_revision(ledger: Ledger, database: str | None, before: Revision) -> Revi
     own = [
         r
         for r in ledger.revisions
-        if database
-        and r.database == database
+        if database in r.databases
         and r.number < before.number
         and not is_bad(r)
         and (r.series or r.number) != (before.series or before.number)

@@ -144,6 +144,10 @@ class Gateway:
         return self.target.admin and bool(self.target.url) and self.role != "data_plane"
 
     @property
+    def serves_traffic(self) -> bool:
+        return self.role != "control_plane"
+
+    @property
     def hash(self) -> str | None:
         return self._last_hash if self.answering else None
 

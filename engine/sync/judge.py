@@ -200,6 +200,7 @@ class Judge:
             message = f"{some(missed)} could not be asked"
             hint = "A gateway is checked as soon as it answers, before anything is sent to it."
             findings.append(Finding("note", "not-checked", message, hint, tuple(missed)))
+        findings = [replace(f, gateways=tuple(sorted(f.gateways))) for f in findings]
         return Checked(await self.masked(findings, config), groups, failures)
 
     async def validate(

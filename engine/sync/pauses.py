@@ -47,7 +47,7 @@ async def resume(journal: Journal, names: Sequence[str]) -> bool:
 async def hold_for_revert(journal: Journal, reason: str) -> None:
     """Someone's earlier pause keeps its reason, unless it would run out."""
     current = journal.ledger.fleet_pause(time.time())
-    if not current or current.until or journal.ledger.intent:
+    if not current or current.until or journal.ledger.intent:  # Only a new pause stops a rollout.
         await pause(journal, (), reason)
 
 

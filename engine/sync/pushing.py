@@ -117,7 +117,7 @@ class PushPlanner:
             sets=tuple(layout.sets),
             findings=tuple(layout.findings),
             notes=scope.notes(trial=False),
-            repair=scope.narrowed or ledger.wanted is not None or bool(revision.database),
+            repair=scope.narrowed or ledger.wanted is not None or bool(revision.databases),
             needs_resume=scope.paused,
         )
 
@@ -133,7 +133,9 @@ class PushPlanner:
             notes.append((canary if options.canary else f"No canary: {waves}") + ".")
         if options.bake:
             notes.append(f"Each stage bakes for {options.bake:g} s.")
-        if options.probes:
+        if options.probes and not any(g.serves_traffic for g in gateways):
+            notes.append("No traffic is tested: a control plane has no proxy to probe.")
+        elif options.probes:
             notes.append(f"Each updated gateway must pass {count(len(options.probes), 'probe')}.")
         else:
             notes.append("No traffic is tested: --probe '/path=200' would do that.")

@@ -111,7 +111,7 @@ class Recorder:
     async def _equal_revision(self, gateway: Gateway, config: Config) -> str | None:
         """Pods with equal content often differ in hash, and in the ids that Kong made up."""
         ledger = self._journal.ledger
-        fitting = [r for r in reversed(ledger.revisions) if gateway.database or not r.database]
+        fitting = [r for r in reversed(ledger.revisions) if gateway.database or not r.databases]
         digest = await asyncio.to_thread(lambda: config.digest)
         if any(r.digest == digest for r in fitting):
             return digest
@@ -127,34 +127,37 @@ class Recorder:
         """Store a config as an observed revision of this gateway."""
         journal, database = self._journal, gateway.database
         ledger = await journal.refresh()
-        if known := [r for r in ledger.with_digest(config.digest) if r.database == database]:
-            return known[0]
+        known = _observed_as(ledger, config.digest, database)
+        if known and known.fits(database):
+            return known
         if wanted := decide.goals(ledger, database):
             await journal.config_of(wanted[0])  # Brings its secrets to mind.
         config = Config(config, owner=config.owner, from_env=journal.from_env)
         draft = journal.draft(config, f"seen on {gateway.name}")
-        draft = replace(draft, database=database, series=await self._series(database, config))
+        series = await self._series(database, config)
+        draft = replace(draft, databases=(database,) if database else (), series=series)
         await journal.save(config)
 
         def add(ledger: Ledger) -> Revision:
-            known = [r for r in ledger.with_digest(config.digest) if r.database == database]
-            return known[0] if known else ledger.add(draft)
+            known = _observed_as(ledger, config.digest, database)
+            if known and database and not known.fits(database):
+                ledger.amend(known.number, databases=(*known.databases, database))
+            return known or ledger.add(draft)
 
         revision = await journal.update(add)
-        if not revision.series:
+        if not known and not revision.series:
             text = f"{gateway.name} runs a config that history lacked; saved as r{revision.number}"
             await journal.log("observe", "observed", text, [gateway.name], revision.number)
         await self.tidy()
         return revision
 
     async def _series(self, database: str | None, config: Config) -> int | None:
-        last = next(
-            (r for r in self._journal.ledger.revisions[::-1] if r.database == database), None
-        )
+        revisions = reversed(self._journal.ledger.revisions)
+        last = next((r for r in revisions if r.fits(database) and _is_for(r, database)), None)
         if not last or last.outcome != "observed" or last.pushed or not last.digest:
             return None
         before = await self._journal.config(last.digest)
-        if await asyncio.to_thread(lambda: same(without_targets(before), without_targets(config))):
+        if await asyncio.to_thread(lambda: same(*map(_without_targets, (before, config)))):
             return last.series or last.number
         return None
 
@@ -191,7 +194,7 @@ class Recorder:
 def _note_majority(ledger: Ledger, digest: str | None, *, leads: bool, booted: bool) -> None:
     """With `leads`, nothing of ours is wanted, so the fleet's own changes are the timeline."""
     revision = decide.revision_of(ledger, digest)
-    if not revision or revision.database or ledger.intent:
+    if not revision or revision.databases or ledger.intent:
         return
     last_valid = ledger.get(ledger.last_valid)
     if not leads and (decide.barred(ledger, digest) or revision.outcome != "observed"):
@@ -209,7 +212,16 @@ def _note_majority(ledger: Ledger, digest: str | None, *, leads: bool, booted: b
         ledger.last_valid = revision.number
 
 
-def without_targets(config: Config) -> Config:
+def _is_for(revision: Revision, database: str | None) -> bool:
+    """A database's revisions and those of DB-less gateways are kept apart."""
+    return bool(revision.databases) == bool(database)
+
+
+def _observed_as(ledger: Ledger, digest: str, database: str | None) -> Revision | None:
+    return next((r for r in ledger.with_digest(digest) if _is_for(r, database)), None)
+
+
+def _without_targets(config: Config) -> Config:
     return config.with_entities(entity for entity in config if entity.type != "targets")
 
 

@@ -51,7 +51,13 @@ class RevertPlanner:
         edge = attempt or current
         aims = {g: self._aim(g, target, None if to else edge) for g in scope.gateways}
         target = target or next((aim for aim in aims.values() if aim), None)
-        if not target or not any(aims.values()):
+        # Emptying the databases while the other gateways keep the config would undo nothing.
+        split = (
+            to is None
+            and not all(aims.values())
+            and not any(a and a.entities for a in aims.values())
+        )
+        if not target or split or not any(aims.values()):
             if to is not None:
                 raise BadInput(f"r{to} was read from a database that is not among these.", _PICK)
             raise KongtuiError("There is no earlier valid revision to revert to.", _PICK)
@@ -150,8 +156,10 @@ class RevertPlanner:
         self, gateway: Gateway, target: Revision | None, edge: Revision | None
     ) -> Revision | None:
         """A database goes back to what it held itself, unless a pushed revision covers it."""
-        if target and target.database:
-            return target if target.database == gateway.database else None
+        if target and target.databases:
+            if edge:
+                return decide.own_revision(self._journal.ledger, gateway.database, edge)
+            return target if target.fits(gateway.database) else None
         if edge and not (target and target.pushed):
             return decide.own_revision(self._journal.ledger, gateway.database, edge) or target
         return target
@@ -180,7 +188,8 @@ class RevertPlanner:
         draft = await asyncio.to_thread(self._journal.draft, config, origin)
         old = cargo.revision
         series = old.series or old.number
-        return Cargo(revise(draft, database=old.database, pushed=old.pushed, series=series), config)
+        draft = revise(draft, databases=old.databases, pushed=old.pushed, series=series)
+        return Cargo(draft, config)
 
 
 def _commonest(revisions: list[Revision]) -> Revision | None:

@@ -48,7 +48,7 @@ class Review:
         try:
             if isinstance(subject, Revision):
                 config = await parts.journal.config_of(subject)
-                gateways = [g for g in parts.roster if subject.database in (None, g.database)]
+                gateways = [g for g in parts.roster if subject.fits(g.database)]
                 self.findings = (await parts.judge.check(config, gateways)).findings
                 self.subject, self.digest = f"r{subject.number}", subject.digest
             elif subject and parts.tracker:

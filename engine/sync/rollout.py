@@ -20,6 +20,7 @@ from engine.sync.parts import Parts
 from engine.sync.plan import Cargo, Plan
 from engine.sync.progress import Progress
 from engine.sync.verifier import Verifier
+from engine.sync.views import Result
 from engine.sync.words import cause
 from engine.sync.writer import Gate
 
@@ -66,6 +67,7 @@ class Rollout:
     async def run(self, cargoes: dict[Gateway, Cargo]) -> None:
         self._was_ready = {g.name for g in cargoes if g.target.pod and g.target.pod.ready}
         if self._plan.staged:
+            await self._probe_unchanged()
             await self._in_stages(cargoes)
         elif cargoes:
             self._progress.begin_stage("all at once", cargoes)
@@ -75,6 +77,14 @@ class Rollout:
             self._progress.phase = "rolling-back"
             begun = [g for g in cargoes if self._progress.attempts[g.name].begun]
             await asyncio.gather(*(self._put_back(g) for g in begun if g not in self.refusals))
+
+    async def _probe_unchanged(self) -> None:
+        """Those that took it in a rollout which was cut short have not been probed yet."""
+        roster, config = self._parts.roster, self._plan.config
+        gateways = [g for name in self._progress.names("unchanged") if (g := roster.get(name))]
+        if gateways and config is not None and self._parts.options.rollout.probes:
+            await self._verifier.wait_for_switch(gateways, config)
+            await self._verify(gateways[: decide.LARGEST_WAVE], config, "unchanged")
 
     async def _in_stages(self, cargoes: dict[Gateway, Cargo]) -> None:
         options = self._parts.options.rollout
@@ -121,11 +131,13 @@ class Rollout:
                 next_look = loop.time() + options.interval
         self._progress.bake_until = None
 
-    async def _verify(self, gateways: Iterable[Gateway], config: Config) -> None:
+    async def _verify(
+        self, gateways: Iterable[Gateway], config: Config, result: Result = "applied"
+    ) -> None:
         async def verify(gateway: Gateway) -> None:
             ready = gateway.name in self._was_ready
             problem = await self._verifier.problem(gateway, config, was_ready=ready)
-            self._progress.set(gateway, "applied", problem or "")
+            self._progress.set(gateway, result, problem or "")
             if problem:
                 self.failure = self.failure or f"{gateway.name}: {problem}"
 

@@ -52,7 +52,7 @@ class Verifier:
             if not problem or asyncio.get_running_loop().time() >= deadline:
                 break
             await asyncio.sleep(_RETRY)
-        if not problem and self._probes and gateway.node:
+        if not problem and self._probes and gateway.node and gateway.serves_traffic:
             base = proxy_url(gateway.target, gateway.node, self._port)
             problem = await first_failure(
                 gateway.target, base, self._probes, timeout=self._timeout, grace=_GRACE
