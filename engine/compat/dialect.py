@@ -71,6 +71,7 @@ class Dialect:
         self._to_old = {
             new: old for old, new in self.to_new.items() if not field_at(self.schema, new)
         }
+        self.outdated = self.to_new.keys() - self._to_old.values()
         self._quirk = quirks.settler(self.build, entity_type, plugin)
         self._respell = quirks.speller(self.build, entity_type, plugin)
         self._prune = pruner(self.schema) if self.schema else lambda fields: fields
@@ -200,7 +201,9 @@ class Dialect:
         if value is None:
             typo = not others and did_you_mean(path[-1], record.fields)
             return None if typo else rewritten("", "is null, and is left out")
-        before = quirks.BEFORE.get(self.plugin or "", {}).get(self.to_new.get(path, path), OMIT)
+        before = quirks.BEFORE.get(self.plugin or self.type, {}).get(
+            self.to_new.get(path, path), OMIT
+        )
         if equal(value, before):
             return rewritten("", "is what Kong does anyway, and is left out")
         if not any(_is_default(field, value) for field in others):

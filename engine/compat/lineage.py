@@ -38,6 +38,10 @@ def schema_in(profile: Profile, entity_type: str, plugin: str | None) -> Field |
     return profile.schemas.of(entity_type, plugin)
 
 
+def offers(field: Field | None, value: object) -> bool:
+    return field is not None and value in (field.elements or field).rules.get("one_of", ())
+
+
 class Lineage:
     """One entity type or plugin across the shipped profiles and a profile's peers."""
 
@@ -61,10 +65,11 @@ class Lineage:
         found = [(other, _descend(schema, path)) for other, schema in self.relatives]
         return [(other, field) for other, field in found if field]
 
-    def with_database(self, path: Path) -> Field | None:
-        """The field as the nearest release has it when it runs on a database."""
-        twin = nearest(replace(self._profile.build, dbmode="postgres"))
-        return _descend(schema_in(twin, *self._what), path)
+    def needs_database(self, path: Path, value: object) -> bool:
+        """Whether the nearest release offers a choice only when it runs on a database."""
+        twins = (nearest(replace(self._profile.build, dbmode=mode)) for mode in ("off", "postgres"))
+        without, with_one = (_descend(schema_in(twin, *self._what), path) for twin in twins)
+        return offers(with_one, value) and not offers(without, value)
 
     def advice(self, having: list[Profile]) -> str:
         """Names the nearest release among those that have what this profile lacks."""

@@ -9,6 +9,7 @@ from engine.compat import names
 from engine.compat.defaults import value_at
 from engine.compat.problem import Problem, error, listed, warning
 from engine.compat.profile import Build
+from engine.compat.quirks import proxies_without_database
 from engine.compat.values import is_vault_reference
 from engine.config.model import Fields
 
@@ -94,23 +95,19 @@ def _request_termination(config: Fields, _: Build) -> Iterator[Problem]:
             yield _combination(name, "cannot be set together with a body", "Keep only one.")
 
 
-def _stores_nothing(build: Build) -> bool:
-    return build.dbless or build.role == "control_plane"
-
-
 def _oauth2(config: Fields, build: Build) -> Iterator[Problem]:
     if not any(map(config.get, _FLOWS)):
         yield _combination("", "enables no flow", f"Set {listed(_FLOWS, 'or')} to true.")
-    if _stores_nothing(build):
-        text = "is of no use, as tokens need a database behind the proxy,"
+    if proxies_without_database(build):
+        text = "cannot store tokens, as the proxy has no database"
         yield warning("needs-database", "", text, "Use a database, or another way to log in.")
 
 
-_IN_KONG = "storage", "is kong, which needs a database behind the proxy,", "Choose another storage."
+_IN_KONG = "storage", "is kong, but the proxy has no database", "Choose another storage."
 
 
 def _session(config: Fields, build: Build) -> Iterator[Problem]:
-    if config.get("storage") == "kong" and _stores_nothing(build):
+    if config.get("storage") == "kong" and proxies_without_database(build):
         yield warning("needs-database", *_IN_KONG)
 
 

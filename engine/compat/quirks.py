@@ -15,8 +15,9 @@ LONGEST_TTL = 100_000_000
 """Kong's limit on a lifetime in seconds. A larger `ttl` can only be a time since the epoch."""
 _LATEST = 2**36
 
-# How a plugin behaved before it had a field, where that is not the field's later default.
+# How a plugin or type behaves on a gateway that lacks a field, where no shipped default says so.
 BEFORE: Mapping[str, Mapping[Path, Any]] = {
+    "routes": {("priority",): 0},
     "prometheus": {
         ("config", f"{name}_metrics"): True
         for name in ("bandwidth", "latency", "status_code", "upstream_health")
@@ -31,6 +32,11 @@ BEFORE: Mapping[str, Mapping[Path, Any]] = {
 
 def is_legacy(build: Build) -> bool:
     return build.release < (3, 0)
+
+
+def proxies_without_database(build: Build) -> bool:
+    """A control plane has a database, but its config runs on data planes, which do not."""
+    return build.dbless or build.role == "control_plane"
 
 
 def is_grpc(route: Fields) -> bool:

@@ -265,9 +265,11 @@ class _Machine:
             loop = self._step(state, self._FREE)
             self._edges[self._add(repeat.item, loop)].append((self._FREE, loop))
             return self._step(loop, self._FREE)
+        end = self._step(state, self._FREE)
         for _ in range(repeat.most - repeat.least):
-            state = self._add([[repeat.item], []], state)
-        return state
+            state = self._add(repeat.item, state)
+            self._edges[state].append((self._FREE, end))
+        return end
 
     def closure(self, state: int) -> tuple[list[tuple[int, int]], bool]:
         """The steps that can take the next byte, and whether the path may end here."""

@@ -8,7 +8,7 @@ from engine.compat.names import stray_percent
 from engine.compat.overlap import texts
 from engine.compat.problem import Problem, error, listed, warning
 from engine.compat.profile import Build
-from engine.compat.quirks import is_legacy
+from engine.compat.quirks import is_grpc, is_legacy
 from engine.compat.values import shown
 from engine.config.model import Fields
 
@@ -39,6 +39,8 @@ def route_problems(route: Fields, build: Build) -> Iterator[Problem]:
         yield from _expression(route) if build.router_flavor == "expressions" else ()
     else:
         yield from _matchers(route, build)
+    if route.get("strip_path") is True and is_grpc(route):
+        yield error("route-matchers", "strip_path", "cannot be true for gRPC", "Remove it.", "")
     for path in texts(route.get("paths")):
         yield from _regex(path, build) if path.startswith("~") else _literal(path, build)
     if "headers" in route:
@@ -66,8 +68,6 @@ def _matchers(route: Fields, build: Build) -> Iterator[Problem]:
         if name in route:
             text = f"cannot be set for the {protocol} protocol"
             yield error("route-matchers", name, text, "Remove it, or change protocols.", "")
-    if protocol.startswith("grpc") and route.get("strip_path") is True:
-        yield error("route-matchers", "strip_path", "cannot be true for gRPC", "Remove it.", "")
 
 
 def _expression(route: Fields) -> Iterator[Problem]:

@@ -6,9 +6,9 @@ from typing import Any
 from engine.compat.across import Rule, compile_rules
 from engine.compat.defaults import default_of
 from engine.compat.dialect import Dialect, remembering
-from engine.compat.lineage import Path
+from engine.compat.lineage import Path, offers
 from engine.compat.problem import Problem, Problems, did_you_mean, error, warning
-from engine.compat.quirks import is_legacy
+from engine.compat.quirks import is_legacy, proxies_without_database
 from engine.compat.values import REQUIRED, Check, compile_value, not_a_choice, shown
 from engine.config.model import Fields
 from engine.config.schema import Field
@@ -25,14 +25,14 @@ class _Compiler:
 
     def entity(self, schema: Field) -> Check:
         checks, rules = self._checks(schema, ()), list(compile_rules(schema))
-        checks |= {name: lambda _: () for name in self._dialect.hidden_fields}
+        checks |= dict.fromkeys(self._dialect.hidden_fields, _anything)
         if self._dialect.plugin is None or "config" not in schema.fields:
             return self._record(schema, (), checks, rules)
 
         # Many plugins share a config, and most rules read nothing else.
         inner = [rule for rule in rules if rule.reads == {"config"}]
         only = Field({"fields": [{"config": schema.fields["config"].rules}]})
-        values, checks["config"] = checks["config"], lambda _: ()
+        values, checks["config"] = checks["config"], _anything
         with_rules = self._record(only, (), {"config": values}, inner)
         shorthands = schema.fields["config"].shorthands.keys()
 
@@ -48,7 +48,9 @@ class _Compiler:
 
     def _checks(self, record: Field, at: Path) -> dict[str, Check]:
         named = record.shorthands | record.fields
-        return {
+        # An old name that is still there clashes with the new one, which settling has reported.
+        clashing = {old[-1] for old in self._dialect.outdated if old[:-1] == at}
+        return dict.fromkeys(clashing, _anything) | {
             name: self._value(field, (*at, name))
             for name, field in named.items()
             if self._dialect.has(record, (*at, name))
@@ -130,24 +132,25 @@ class _Compiler:
             text = "cannot come from a vault, and would be used as plain text,"
             return (report("vault-reference", "", text, "Give the value itself."),)
         if is_legacy(self._dialect.build):
-            text = "comes from a vault, which is off unless kong.conf turns it on,"
+            text = "comes from a vault, and vaults are off by default"
             return (warning("vault-reference", "", text, "Make sure that it has vaults=bundled."),)
         return ()
 
     def _not_a_choice(self, path: Path, value: Any, choices: list[Any]) -> Problem:
         problem = not_a_choice(value, choices)
-        having = [p for p, field in self._dialect.elsewhere(path) if _offers(field, value)]
-        if self._dialect.build.dbless and _offers(self._lineage.with_database(path), value):
-            if not having:
-                text = f"is {shown(value)}, which needs a database, and there is none"
-                return error("needs-database", "", text, problem.hint)
-        elif newer := [p.build.release for p in having if p.build.release > self._dialect.release]:
+        if proxies_without_database(self._dialect.build) and self._lineage.needs_database(
+            path, value
+        ):
+            text = f"is {shown(value)}, but the proxy has no database"
+            return error("needs-database", "", text, problem.hint)
+        having = [p.build.release for p, f in self._dialect.elsewhere(path) if offers(f, value)]
+        if newer := [release for release in having if release > self._dialect.release]:
             return problem._replace(hint="{} Kong {}.{} has it.".format(problem.hint, *newer[0]))
         return problem
 
 
-def _offers(field: Field | None, value: Any) -> bool:
-    return field is not None and value in (field.elements or field).rules.get("one_of", ())
+def _anything(_: Any) -> Problems:
+    return ()
 
 
 def _absent(field: Field, check: Check) -> Problems:
