@@ -80,6 +80,9 @@ def tie_problems(config: Config) -> Iterator[tuple[Entity, Problem]]:
     for path, rival in _meeting(_equal_pairs(config)):
         text = f"{path.text} ties with {config.label(rival.route)}, so either may get a request"
         hint = "Give one a higher regex_priority." if path.is_regex else "Change or remove one."
+        if rival.route is path.route:
+            text = f"{path.text} ties with {rival.text}, so either may be stripped from a request"
+            hint = "Put them on separate routes, with different values of regex_priority."
         yield path.route, warning("route-tie", "paths", text, hint, "")
 
 
@@ -153,12 +156,18 @@ def _meeting(
     possible = (
         (a, b)
         for a, b in islice(pairs, _MOST_PAIRS)
-        if a.route is not b.route and a.route.key not in told and share_requests(a.route, b.route)
+        if _choice_matters(a, b) and a.route.key not in told and share_requests(a.route, b.route)
     )
     for a, b in islice(possible, _MOST_REGEX_PAIRS):
         if a.surely_meets(b):
             told.add(a.route.key)
             yield a, b
+
+
+def _choice_matters(a: RoutePath, b: RoutePath) -> bool:
+    """Between two paths of one route, it decides what is stripped."""
+    strips = a.route.fields.get("strip_path") is not False
+    return a.route is not b.route or (strips and a.text != b.text)
 
 
 def _longer(ordered: list[RoutePath], at: int) -> Iterator[RoutePath]:

@@ -123,6 +123,8 @@ def test_routes_that_tie_are_warned_of():
     assert said(on_paths("/a", "/a"), "3.9") == said(on_paths("~/a/\\d+", "~/a/.*"), "3.9") == tie
     assert said(on_paths("/a", "/a/b", "~/a/\\d+$", "~/a/[a-z]+$"), "3.9") == []
     assert said(routes(*by_method), "3.9") == []
+    assert said(routes({"paths": ["~/a.*", "~/a.c"]}), "3.9") == tie
+    assert said(routes({"paths": ["~/a.*", "~/a.c"], "strip_path": False}), "3.9") == []
 
 
 def test_the_traditional_router_is_sent_ages_that_break_ties_by_the_greatest_id():
