@@ -115,9 +115,11 @@ def plan(planned: Plan, snapshot: Snapshot, *, err: bool) -> None:
         say(note, err=err)
 
 
-def rollout(outcome: RolloutView) -> None:
+def rollout(outcome: RolloutView, snapshot: Snapshot) -> None:
+    runs = {g.name: f"r{g.revision}" if g.revision else g.sync for g in snapshot.gateways}
     if outcome.deliveries:
-        table(("GATEWAY", "RESULT", ""), ((d.name, d.state, d.message) for d in outcome.deliveries))
+        rows = ((d.name, d.state, runs.get(d.name), d.message) for d in outcome.deliveries)
+        table(("GATEWAY", "RESULT", "RUNS", ""), rows)
     say(outcome.summary, tone="ok" if outcome.ok else "error")
 
 

@@ -61,7 +61,7 @@ async def _carry_out(call: Call, engine: Engine, plan: Plan) -> bool:
 
     def text() -> None:
         show.findings([finding for finding in outcome.findings if finding not in plan.findings])
-        show.rollout(outcome)
+        show.rollout(outcome, engine.snapshot())
 
     call.answer(lambda: shapes.rollout_json(outcome), text)
     if not plan.blocked:

@@ -16,6 +16,8 @@ from engine.config.tree import Map, Seq
 from engine.config.values import Clashes, as_set, merged, text_of
 
 _NOTHING: tuple[Any, ...] = (None, {})
+# `groups` is decK's name for Enterprise memberships, and no table.
+_CONSUMER_KEYS = {"id", "username", "custom_id", "tags", "groups", *CHILDREN["consumers"]}
 _REGEX_SIGN = re.compile(r"[\\^$*+?()\[\]{}|]")
 
 
@@ -31,7 +33,9 @@ class Flattener:
     def read(self, reading: Reading) -> None:
         self._reading, self._text = reading, reading.document.text
         for entity_type, items, line in reading.document.tables():
-            if isinstance(items, Seq):
+            if isinstance(items, Seq) and entity_type == "custom_entities":
+                self._custom_entities(items)
+            elif isinstance(items, Seq):
                 self._table(entity_type, items, None)
             elif items not in _NOTHING:
                 self._not_entities(entity_type, line)
@@ -48,6 +52,19 @@ class Flattener:
             else:
                 self._not_entities(entity_type, line)
 
+    def _custom_entities(self, items: Seq) -> None:
+        """decK wraps a row of a plugin's own table in `type` and `fields`."""
+        for item, line in zip(items, items.lines, strict=True):
+            fields = item.get("fields") if isinstance(item, Map) else None
+            if not isinstance(fields, Map) or not isinstance(item.get("type"), str):
+                message = "Each of `custom_entities` needs a `type` and `fields`."
+                hint = "Give the table's name as `type`, and the row as `fields`."
+                self.findings.append(self._text.at(line, "error", "structure", message, hint))
+                continue
+            self._entity(item["type"], fields, None)
+            if item.get("id") is not None:
+                self.rows[-1].fields.setdefault("id", text_of(item["id"]))
+
     def _not_entities(self, name: str, line: int) -> None:
         if name in KINDS:
             rule, message = "structure", f"`{name}` must be a list of entities."
@@ -59,8 +76,10 @@ class Flattener:
         self.findings.append(self._text.at(line, "error", rule, message, hint))
 
     def _entity(self, entity_type: str, node: Map, parent: Row | None) -> None:
-        header, children = self._header, CHILDREN.get(entity_type, ())
+        header, children = self._header, tuple(CHILDREN.get(entity_type, ()))
         shape = self._shapes.of(entity_type, node.get("name"))
+        if entity_type == "consumers" and not node.keys() <= _CONSUMER_KEYS:
+            children = (*children, *(key for key in node if _is_custom_table(key, node[key])))
         row = Row(entity_type, {}, False, Written(self._text, node, shape), parent)
         self.rows.append(row)
         raw = {k: v for k, v in node.items() if k not in children and k[:2] != "x-"}
@@ -167,3 +186,15 @@ class Flattener:
         self, severity: Severity, rule: str, row: Row, path: str, message: str, hint: str
     ) -> None:
         self.remarks.append(Remark(severity, rule, row, path, message, hint))
+
+
+def _is_custom_table(key: str, value: Any) -> bool:
+    """A custom plugin's credentials are written inside a consumer, like the bundled ones."""
+    rows = isinstance(value, Seq) and bool(value) and all(isinstance(row, Map) for row in value)
+    return (
+        rows
+        and key not in _CONSUMER_KEYS
+        and key not in KINDS
+        and key[:1] != "_"
+        and key[:2] != "x-"
+    )

@@ -58,6 +58,9 @@ class Linker:
         for entity_type, rows in self.tables.items():
             for name, target in kind_of(entity_type).references.items():
                 self._resolve(rows, name, target)
+            for row in rows if entity_type not in KINDS else ():
+                if row.parent:  # By id, as a gateway reports a reference that we know nothing of.
+                    row.fields[kind_of(row.parent.type).singular] = row.parent.entity().id
             self._assign_keys(entity_type, rows)
 
     def ids(self, entity_type: str) -> Mapping[str, str]:

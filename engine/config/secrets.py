@@ -29,6 +29,10 @@ class Masker:
             return text
         return hide(text, [*self._known.find(text), *inline_secrets(text)])
 
+    @property
+    def secrets(self) -> frozenset[str]:
+        return frozenset(self._known.values)
+
     def fields(self, entity: Entity) -> Fields:
         masked: Fields = self.value(entity, (), entity.fields)
         return masked

@@ -70,7 +70,7 @@ async def read_status(admin: Admin, timeout: float | None = None) -> Status:
 class Node:
     build: Build
     bundled: frozenset[str]
-    """Plugins that report the gateway's own version, and so came with it."""
+    """Enterprise plugins that report the gateway's own version, and so came with it."""
     database: str | None
     """Host, port and name. Only a hint, since the host is as the gateway sees it."""
     boots_from_file: bool
@@ -94,7 +94,9 @@ def _node(root: Mapping[str, Any]) -> Node:
     bundled = frozenset(
         name
         for name, facts in dict(root["plugins"]["available_on_server"]).items()
-        if isinstance(facts, dict) and build.version.startswith(str(facts.get("version")))
+        if build.edition != "community"
+        and isinstance(facts, dict)
+        and build.version.startswith(str(facts.get("version")))
     )
     database = "{}:{}/{}".format(*(settings.get(f"pg_{k}") for k in ("host", "port", "database")))
     listeners = [str(entry).split() for entry in settings.get("proxy_listen") or ()]

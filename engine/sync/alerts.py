@@ -4,6 +4,8 @@ from collections.abc import Iterator, Sequence
 
 from engine.config.finding import errors
 from engine.sync import decide
+from engine.sync.follower import Follower
+from engine.sync.keeper import Keeper
 from engine.sync.parts import Parts
 from engine.sync.views import Alert, GatewayView, Remedy, Snapshot
 from engine.sync.words import cause, count, paused_by, some, span
@@ -12,11 +14,12 @@ _LEVELS = ("error", "warning", "info")
 
 
 def alerts_of(
-    snapshot: Snapshot, parts: Parts, *, doubtful: bool, guard: str | None, rolling: bool
+    snapshot: Snapshot, parts: Parts, keeper: Keeper, follower: Follower, *, rolling: bool
 ) -> tuple[Alert, ...]:
+    doubtful = keeper.doubtful and snapshot.mode in ("keeping", "following")
     found = [
         *_own_troubles(snapshot, parts, rolling),
-        *_config(snapshot, parts, guard),
+        *_config(snapshot, parts, follower),
         *_gateways(snapshot, doubtful=doubtful, rolling=rolling),
         *_holds(snapshot),
     ]
@@ -51,7 +54,7 @@ def _own_troubles(snapshot: Snapshot, parts: Parts, rolling: bool) -> Iterator[A
             yield Alert("warning", f"{intent.who} is rolling out {what}")
 
 
-def _config(snapshot: Snapshot, parts: Parts, guard: str | None) -> Iterator[Alert]:
+def _config(snapshot: Snapshot, parts: Parts, follower: Follower) -> Iterator[Alert]:
     ledger, wanted = parts.journal.ledger, snapshot.wanted
     reading = parts.tracker.reading if parts.tracker else None
     config = reading.whole if reading else None
@@ -71,13 +74,13 @@ def _config(snapshot: Snapshot, parts: Parts, guard: str | None) -> Iterator[Ale
             else:
                 text = f"Conflict: {text}"
         yield Alert("error", text, "conflicts", first.place)
-    elif guard:
+    elif guard := follower.guard():
         yield Alert("error", f"Live sync holds back: {guard}", "push")
     elif bad := decide.barred(ledger, digest):
         text = f"The source is r{bad.number}, which was {bad.outcome}; only a push sends it again"
         yield Alert("info", text, "push")
     elif digest and not (wanted and wanted.digest == digest) and not ledger.intent:
-        if snapshot.mode != "following" or snapshot.pause:
+        if snapshot.mode != "following" or snapshot.pause or not follower.change():
             against = f"differs from r{wanted.number}" if wanted else "has not been pushed"
             yield Alert("warning", f"The source {against}", "push")
     if warnings := [

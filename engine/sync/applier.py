@@ -215,7 +215,7 @@ class Applier:
 
 def require_unpaused(plan: Plan, ledger: Ledger, resume: bool) -> None:
     pause = ledger.fleet_pause(time.time()) if plan.staged else None
-    if not resume and (pause or plan.needs_resume):
+    if (pause and pause not in plan.lifts) or (plan.lifts and not resume):
         who = f"The fleet is {paused_by(pause)}" if pause else "A chosen gateway is paused"
         raise Refused(f"{who}.", "Give --resume to lift the pause and go on.")
 

@@ -154,9 +154,8 @@ class Engine:
             rollout=rollout,
             write_refusal=f"{refusal.message} {refusal.hint}" if refusal else None,
         )
-        doubtful = self._keeper.doubtful and snapshot.mode in ("keeping", "following")
-        guard, rolling = self._follower.guard(), self._applier.busy
-        alerts = alerts_of(snapshot, parts, doubtful=doubtful, guard=guard, rolling=rolling)
+        rolling = self._applier.busy
+        alerts = alerts_of(snapshot, parts, self._keeper, self._follower, rolling=rolling)
         return replace(snapshot, alerts=alerts)
 
     async def source(self) -> Reading | None:

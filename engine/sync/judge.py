@@ -64,6 +64,19 @@ class Judge:
         show = self._show_secrets if show is None else show
         return Masker(self.shapes, [*configs, seen], show=show)
 
+    async def with_marks(self, config: Config) -> Config:
+        """Note what only a gateway's schema marks as secret, for when that gateway is gone."""
+        custom = [
+            p for p in config.of("plugins").values() if p.fields.get("name") in self._reader.custom
+        ]
+        if not custom:
+            return config
+        plugins = [Config(custom)]
+        marked = Masker(self.shapes, plugins).secrets - Masker(known_shapes(), plugins).secrets
+        config = Config(config, owner=config.owner, from_env=config.from_env | marked)
+        await asyncio.to_thread(lambda: config.digest)
+        return config
+
     async def masked(self, findings: Sequence[Finding], *configs: Config) -> tuple[Finding, ...]:
         """Findings end up in history and logs, so they are masked whatever the options."""
         if not findings:

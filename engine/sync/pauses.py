@@ -52,9 +52,9 @@ async def hold_for_revert(journal: Journal, reason: str) -> None:
 
 
 async def lift_for(journal: Journal, plan: Plan) -> None:
-    """Lift the pauses that are in a plan's way."""
-    if plan.kind == "push" and (plan.staged or not plan.needs_resume):
+    ledger = journal.ledger
+    if ledger.pause in plan.lifts:
         await resume(journal, ())
-    paused = [s.name for s in plan.steps if s.cargo and s.name in journal.ledger.gateway_pauses]
-    if paused:
+    meant = [step.name for step in plan.steps if step.cargo]
+    if paused := [name for name in meant if ledger.gateway_pauses.get(name) in plan.lifts]:
         await resume(journal, paused)

@@ -9,7 +9,7 @@ from engine.config.finding import Finding, errors
 from engine.config.model import Config
 from engine.config.secrets import Masker
 from engine.errors import Refused
-from engine.history.ledger import Revision
+from engine.history.ledger import Pause, Revision
 
 GUARD_RULES = ("empty-source", "mass-delete")
 """Errors that an operator may overrule."""
@@ -76,8 +76,8 @@ class Plan:
     trial: bool = False
     repair: bool = False
     """It only sends gateways what they should run already, and moves nothing in history."""
-    needs_resume: bool = False
-    """A pause is in its way, so `apply` must be told to lift it."""
+    lifts: tuple[Pause, ...] = ()
+    """The pauses in its way. `apply` lifts these if it is told to, and never a later one."""
     keeps_targets: bool | None = None
     """For a revert where upstream targets differ: whether the current ones stay."""
     refusal: Refused | None = None
@@ -86,6 +86,10 @@ class Plan:
     """The revisions that a revert marks as reverted."""
     basis: int = 0
     """The state of history that it was made from. If that has moved, it is not applied."""
+
+    @property
+    def needs_resume(self) -> bool:
+        return bool(self.lifts)
 
     @property
     def writes(self) -> tuple[str, ...]:

@@ -50,7 +50,7 @@ class PushPlanner:
         if self._options.allow_deletes or known or reading.whole is None:
             guards = []
         repair = scope.narrowed and revision.number == ledger.wanted
-        moves = revision.number != ledger.wanted and not known
+        pause = None if known else ledger.fleet_pause(time.time())
         steps = scope.with_skipped(layout.steps)
         notes = []
         if bad := decide.barred(ledger, draft.digest):
@@ -69,7 +69,7 @@ class PushPlanner:
             staged=not known,
             trial=scope.narrowed and not repair,
             repair=repair,
-            needs_resume=scope.paused or bool(moves and ledger.fleet_pause(time.time())),
+            lifts=(*scope.pauses, pause) if pause else scope.pauses,
         )
 
     async def of_wanted(self, scope: Scope) -> Plan:
@@ -118,7 +118,7 @@ class PushPlanner:
             findings=tuple(layout.findings),
             notes=scope.notes(trial=False),
             repair=scope.narrowed or ledger.wanted is not None or bool(revision.databases),
-            needs_resume=scope.paused,
+            lifts=scope.pauses,
         )
 
     def _stage_notes(self, steps: Sequence[Step], gateways: Sequence[Gateway]) -> list[str]:

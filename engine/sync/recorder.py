@@ -133,6 +133,8 @@ class Recorder:
         if wanted := decide.goals(ledger, database):
             await journal.config_of(wanted[0])  # Brings its secrets to mind.
         config = Config(config, owner=config.owner, from_env=journal.from_env)
+        config = await self._judge.with_marks(config)
+        await asyncio.to_thread(lambda: config.digest)
         draft = journal.draft(config, f"seen on {gateway.name}")
         series = await self._series(database, config)
         draft = replace(draft, databases=(database,) if database else (), series=series)
@@ -189,6 +191,7 @@ class Recorder:
             note(trial)
             if trial != ledger:
                 await self._journal.update(note)
+                await self.tidy()
 
 
 def _note_majority(ledger: Ledger, digest: str | None, *, leads: bool, booted: bool) -> None:

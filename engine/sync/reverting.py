@@ -113,7 +113,7 @@ class RevertPlanner:
             notes=(*notes, *scope.notes(trial=trial)),
             trial=trial,
             repair=repair,
-            needs_resume=scope.paused,
+            lifts=scope.pauses,
             keeps_targets=keeps,
             leaving=leaving,
         )

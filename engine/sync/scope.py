@@ -17,8 +17,8 @@ class Scope:
     gateways: tuple[Gateway, ...]
     skipped: Mapping[str, str]
     narrowed: bool
-    paused: bool
-    """Some gateway that was asked for by name is paused."""
+    pauses: tuple[Pause, ...]
+    """Of gateways that were asked for by name."""
 
     def with_skipped(self, steps: Mapping[str, Step]) -> tuple[Step, ...]:
         every = {**steps, **{name: Step(name, "skip", why) for name, why in self.skipped.items()}}
@@ -47,8 +47,8 @@ def scope_of(roster: Roster, ledger: Ledger, names: Sequence[str]) -> Scope:
             skipped[gateway.name] = whose + paused_by(hold[1])
         else:
             gateways.append(gateway)
-    paused = any(ledger.gateway_pause(gateway.name, time.time()) for gateway in chosen)
-    return Scope(tuple(gateways), skipped, bool(chosen), paused)
+    pauses = tuple(p for g in chosen if (p := ledger.gateway_pause(g.name, time.time())))
+    return Scope(tuple(gateways), skipped, bool(chosen), pauses)
 
 
 def held(roster: Roster, ledger: Ledger, gateway: Gateway) -> tuple[Gateway, Pause] | None:

@@ -47,11 +47,11 @@ def against_wanted(gateway: Gateway, content: str | None, ledger: Ledger) -> Syn
     elif standing.mark != gateway.mark:
         return "empty" if gateway.empty else "unknown"
     elif standing.has_goal and standing.goal:
-        pinned = standing.goal.databases and not (wanted and decide.is_bad(wanted))
+        pinned = standing.goal.databases and wanted and not decide.is_bad(wanted)
         if pinned or standing.goal.number == ledger.wanted:
             return "in-sync"
         if not gateway.empty:
-            return "fallback"
+            return "fallback" if wanted else "pending"
     if gateway.empty:
         return "empty"
     if gateway.on_boot_file or decide.is_earlier(ledger, content):

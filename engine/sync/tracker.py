@@ -86,7 +86,8 @@ class Tracker:
         reading = await load(files, self._shapes_for)
         if reading.config is None:
             return reading
-        return Reading(reading.config, await self._judge.masked(reading.findings, reading.config))
+        config = await self._judge.with_marks(reading.config)
+        return Reading(config, await self._judge.masked(reading.findings, config))
 
     async def _shapes_for(self, plugins: frozenset[str]) -> Shapes:
         """Only a custom plugin's own schema can tell its text from its numbers."""

@@ -126,3 +126,17 @@ def test_variables(written, variable, value, encoding):
     text = f"plugins:\n- name: custom\n  config:\n    x: {written}\n".replace("\n", "\r\n")
     loaded = config(text.encode(encoding), env={"DECK_X": variable})
     assert only(loaded, "plugins").fields["config"] == {"x": value}
+
+
+def test_a_custom_table_is_the_same_nested_flat_or_as_custom_entities():
+    ann = "0a1b2c3d-0000-4000-8000-000000000001"
+    head = f"consumers: [{{id: {ann}, username: ann"
+    row = f"{{pin: abc, consumer: {ann}}}"
+    spellings = (
+        f"{head}, team_pins: [{{pin: abc}}]}}]",
+        f"{head}}}]\nteam_pins: [{row}]",
+        f"{head}}}]\ncustom_entities: [{{type: team_pins, fields: {row}}}]",
+    )
+    configs = [config(text) for text in spellings]
+    assert len({loaded.digest for loaded in configs}) == 1
+    assert len(configs[0].of("team_pins")) == 1

@@ -166,7 +166,7 @@ def untruths(world):
     wanted = revisions[ledger["wanted"]]
     for node in up:
         view, running = views[node.name], version_on(node.gateway)
-        said = f"{node.name} ({node.gateway.profile}) runs v{running}, shown as {view.sync} on r{view.revision}"
+        said = f"{node.name} runs v{running}, shown as {view.sync} on r{view.revision}"
         if view.revision and revisions[view.revision]["version"] != running:
             yield said
         elif id(node.gateway.database or node) in held:

@@ -1,0 +1,61 @@
+"""Random schedules of pushes, faults and crashes. KONGTUI_TEST_SCHEDULES=1000 runs the full set."""
+
+import os
+
+import pytest
+
+from engine.history.ledger import Ledger
+from engine.sync import decide, gates, keeper
+from engine.sync.judge import Judge
+from tests.simulation.schedule import run
+
+SEEDS = range(int(os.environ.get("KONGTUI_TEST_SCHEDULES", 30)))
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_the_fleet_ends_well_or_the_truth_is_told(seed, tmp_path):
+    assert run(seed, tmp_path) == []
+
+
+def forget_verdicts(patch):
+    patch.setattr(decide, "barred", lambda ledger, digest: None)
+
+
+def ignore_hashes(patch):
+    async def never(*_):
+        return False
+
+    patch.setattr(Judge, "has", never)
+
+
+def ignore_pauses(patch):
+    for module in (gates, keeper):
+        patch.setattr(module, "held", lambda *_: None)
+
+
+def never_refill(patch):
+    patch.setattr(keeper.Keeper, "_need", lambda *_: None)
+
+
+def trim_too_much(patch):
+    def trim(ledger, running):
+        kept = (ledger.wanted, ledger.last_valid)
+        ledger.revisions = [r for r in ledger.revisions if r.outcome != "valid" or r.number in kept]
+
+    patch.setattr(Ledger, "trim", trim)
+
+
+@pytest.mark.parametrize(
+    ("sabotage", "seed", "caught"),
+    [
+        (forget_verdicts, 0, "by itself"),
+        (ignore_hashes, 0, "which it had"),
+        (ignore_pauses, 0, "which is paused"),
+        (never_refill, 0, "shown as empty"),
+        (trim_too_much, 0, "was lost"),
+    ],
+)
+def test_a_broken_engine_is_caught(sabotage, seed, caught, monkeypatch, tmp_path):
+    """Each seed is the first whose schedule meets that fault."""
+    sabotage(monkeypatch)
+    assert caught in " ".join(run(seed, tmp_path))
