@@ -1,7 +1,6 @@
 """The real engine and console on a simulated fleet, with mishaps to try."""
 
 import asyncio
-import json
 import math
 import random
 import resource
@@ -25,7 +24,7 @@ from tui.loop_thread import LoopThread
 PROFILES = ("3.9", "3.4", "3.9-postgres", "3.9", "2.8")
 MOST_DATABASE_NODES = 3
 DOWN_SECONDS = 3
-BAKE_SECONDS = 2
+BAKE_SECONDS = 1.5
 POLLS_A_SECOND = 300
 API_KEY = "demo-mobile-key"
 CONFIG = f"""\
@@ -76,6 +75,12 @@ consumers:
     keyauth_credentials:
       - key: demo-partner-key
 """
+BY_HAND = {
+    "catalog.shop.svc:8080": "catalog-old.shop.svc:8081",
+    "paths: [/catalog]": "paths: [/catalog]\n      - {name: debug, paths: [/debug]}",
+    "      - target: orders-b.shop.svc:8080\n": "",
+    "demo-partner-key": "demo-leaked-key",
+}
 
 
 def _gateways(count: int) -> Iterator[Gateway]:
@@ -179,11 +184,13 @@ class _Mishaps:
         return f"{server.name} is restarting. It comes back empty in {DOWN_SECONDS} s."
 
     async def drift(self) -> str:
-        server = next(self._dbless)
-        route = {"name": "catalog", "paths": ["/catalog"]}
-        service = {"name": "catalog", "url": "http://catalog.shop.svc:8080", "routes": [route]}
-        server.gateway.load(json.dumps({"_format_version": "2.1", "services": [service]}).encode())
-        return f"Someone loaded a config of their own into {server.name}. d shows it; p mends it."
+        # The oldest version would not read this file as it is.
+        server = next(s for s in self._dbless if s.gateway.profile != "2.8")
+        text = self._text.replace("minute: 600", f"minute: {self._limit}")
+        for old, new in BY_HAND.items():
+            text = text.replace(old, new)
+        server.gateway.load(text.encode())
+        return f"Someone changed {server.name} by hand. d shows it; p mends it."
 
 
 @contextmanager

@@ -46,8 +46,8 @@ class KongtuiApp(App[KongtuiError | None], inherit_bindings=False):
         self.opening = OpeningScreen()
         self.register_theme(themes.DARK)
         self.register_theme(themes.LIGHT)
-        chosen = os.environ.get("TEXTUAL_THEME", themes.DARK.name)
-        self.theme = "ansi-dark" if self.no_color else chosen
+        chosen = themes.LIGHT if os.environ.get("KONGTUI_THEME") == "light" else themes.DARK
+        self.theme = "ansi-dark" if self.no_color else chosen.name
         self.set_class(bool(demo), "demo", update=False)
         for index, action in enumerate(demo):
             self.bind(action.key, f"demo({index})")
@@ -67,7 +67,9 @@ class KongtuiApp(App[KongtuiError | None], inherit_bindings=False):
 
     async def _follow(self) -> None:
         while True:
-            await asyncio.sleep(REFRESH_SECONDS)
+            # A snapshot's cost grows with the fleet, so a large one is read less often.
+            size = len(self.snapshot.gateways) if self.snapshot else 0
+            await asyncio.sleep(min(max(REFRESH_SECONDS, size / 1000), 1))
             if shown := self.snapshot:
                 reading = asyncio.ensure_future(self.link.snapshot())
                 # Drawing goes on while the engine is silent, so that the masthead can say so.

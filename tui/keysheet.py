@@ -41,7 +41,7 @@ Deleting much of a config, or pausing the Ingress Controller, takes typed text.
 With the mouse, click a line to select it, double-click to open it, click a column's title to sort
 the fleet, and click an alert or a key to run it. Copying needs a terminal that allows OSC 52.
 
-The console starts dark. `TEXTUAL_THEME=kongtui-light` starts it light, and `NO_COLOR=1` leaves
+The console starts dark. `KONGTUI_THEME=light` starts it light, and `NO_COLOR=1` leaves
 all colour out.
 """
 

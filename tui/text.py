@@ -6,6 +6,7 @@ markup, and all of it passes through `clean` when it is drawn.
 
 import re
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 from typing import Literal
 
 from rich.cells import cell_len, chop_cells, set_cell_size
@@ -20,7 +21,7 @@ Line = Sequence[Span]
 
 STYLES: dict[Tone, str] = {
     "": "",
-    "dim": "$text-muted",
+    "dim": "$foreground-muted",
     "bold": "bold",
     "good": "$text-success",
     "warn": "$text-warning",
@@ -56,8 +57,13 @@ def plain(line: Line) -> str:
     return "".join(text for text, _ in line)
 
 
+@lru_cache(4096)
+def _cells(text: str) -> int:
+    return cell_len(clean(text))
+
+
 def width_of(line: Line) -> int:
-    return sum(cell_len(clean(text[:LONGEST])) for text, _ in line)
+    return sum([_cells(text[:LONGEST]) for text, _ in line])
 
 
 def fit(line: Line, width: int, keep: Literal["start", "end"] = "start") -> list[Span]:

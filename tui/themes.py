@@ -25,7 +25,7 @@ def _theme(name: str, *, dark: bool, ground: str, ink: str, signs: str) -> Theme
             "text-success": success,
             "text-warning": warning,
             "text-error": error,
-            "text-muted": muted,
+            "foreground-muted": muted,
             "block-cursor-blurred-background": cursor,
             "border-blurred": rule,
             "scrollbar": rule,

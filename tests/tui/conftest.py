@@ -8,5 +8,5 @@ def folder(tmp_path, monkeypatch):
     """The working directory, with none of the settings of the terminal that runs the tests."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.delenv("NO_COLOR", raising=False)
-    monkeypatch.delenv("TEXTUAL_THEME", raising=False)
+    monkeypatch.delenv("KONGTUI_THEME", raising=False)
     return tmp_path

@@ -35,7 +35,7 @@ class Dialog(ModalScreen[T | None], inherit_bindings=False):
 
     def compose(self) -> ComposeResult:
         with Vertical(id="dialog") as box:
-            box.border_title = content([(f" {self._heading} ", "")])
+            box.border_title = content([(self._heading, "")])
             yield from self.body()
             yield KeyBar()
 

@@ -101,7 +101,7 @@ class DiffScreen(OperatingPage):
 
     async def action_against(self) -> None:
         choices: list[tuple[Line, str]] = [
-            ([(f"r{r.number}", "bold"), (f"  {r.outcome}  {r.origin}", "dim")], str(r.number))
+            ([(f"r{r.number}", "bold"), (f"  {r.outcome}  {r.message}", "dim")], str(r.number))
             for r in self.snapshot.revisions
             if r.digest
         ]

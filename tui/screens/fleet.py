@@ -13,19 +13,20 @@ from tui.screens.controller import ControllerScreen
 from tui.screens.dialogs import Confirm
 from tui.screens.diff import DiffScreen
 from tui.screens.events import EventsScreen
-from tui.screens.gateway import GatewayScreen, explain
+from tui.screens.gateway import GatewayScreen
 from tui.screens.history import HistoryScreen
 from tui.screens.operations import OperatingPage, write_keys
 from tui.screens.rollout import RolloutScreen
-from tui.text import Line, Tone, fit, join, spread, width_of, wrap
-from tui.widgets import gateway_cells as cells
+from tui.text import Line, fit, join
 from tui.widgets.banner import AlertClicked, Banner
 from tui.widgets.fleet_table import MANY, SORTS, FleetTable, Grouping
-from tui.widgets.masthead import MODES
 from tui.widgets.prose import Prose
+from tui.widgets.selection import Selection
 from tui.widgets.table import TitleClicked
 
 _NEED_A_GATEWAY = ("open", "diff", "browse", "mark")
+
+_MENDS = {"drifted": ("diff", "push"), "pending": ("diff", "push"), "empty": ("push",)}
 
 
 class FleetScreen(OperatingPage):
@@ -55,7 +56,7 @@ class FleetScreen(OperatingPage):
         self._banner = Banner(id="banner")
         self.main = self._table = FleetTable()
         self._table.grouping = "content" if len(self.snapshot.fleet.targets) > MANY else None
-        self._selection = Prose(id="selection", classes="pane")
+        self._selection = Selection(id="selection", classes="pane")
         self._log = Prose(id="log", classes="pane")
 
     def body(self) -> ComposeResult:
@@ -81,25 +82,15 @@ class FleetScreen(OperatingPage):
         alerts = snapshot.alerts[: room + (len(snapshot.alerts) == room + 1)]
         self._banner.draw(snapshot, [self._remedy(alert) for alert in alerts])
         row = table.current
-        self._selection.name_as(words.some([g.name for g in row.members], 2) if row else "")
-        self._selection.show(self._explain(row.gateway) if row else [])
+        mends = _MENDS.get(row.gateway.sync, ()) if row and row.gateway.writable else ()
+        keys = join(self._key_for(action, action) for action in mends)
+        self._selection.draw(row.members if row else (), snapshot, keys)
         # A small fleet leaves its room to the log.
         table.styles.max_height = max(len(snapshot.gateways), 4) + 4
         width, height = self.app.size.width - 2, self.app.size.height
         events = [fit(words.event_line(e), width) for e in snapshot.events[:height]]
         self._log.name_as("Events · newest first")
         self._log.show(events or words.empty("Nothing has happened yet."))
-
-    def _explain(self, gateway: GatewayView) -> list[Line]:
-        """As much as the pane holds, with the keys that mend the gateway."""
-        width, height = self.app.size.width - 2, self._selection.size.height
-        mends = ("diff", "push") if gateway.sync in ("drifted", "pending", "empty") else ()
-        keys = join(self._key_for(action, action) for action in mends if gateway.writable)
-        room = width - width_of(keys) - 2
-        lines = [part for line in explain(gateway, self.snapshot) for part in wrap(line, room)]
-        if len(lines) > height > 0:
-            lines[height - 1 :] = [[*lines[height - 1], (" …", "dim")]]
-        return [spread(line, [] if i else keys, width) for i, line in enumerate(lines)]
 
     def _table_title(self) -> str:
         table, total = self._table, len(self.snapshot.gateways)
@@ -123,7 +114,7 @@ class FleetScreen(OperatingPage):
         return self._key_for(action, label)
 
     def _key_for(self, action: str, label: str) -> Line:
-        if self.why_not(action):
+        if self.why_not(action) or (action == "push" and self.app.rolling_out):
             return []
         binding = next(binding for binding in self.own_keys() if binding.action == action)
         return [(first_key(binding), "key"), (f" {label}", "")]
@@ -152,20 +143,6 @@ class FleetScreen(OperatingPage):
         if binding.action == "controller":
             return bool(self.snapshot.fleet.controller)
         return super().offers(binding)
-
-    def legend(self) -> list[Line]:
-        entries: list[tuple[str, Tone, str]] = [
-            *(
-                (f"{sign} {name}", tone, text)
-                for name, ((sign, tone), text) in cells.HEALTH.items()
-            ),
-            ("? stale", "warn", "The last reading is older than it should be."),
-            *((name, tone, text) for name, (tone, text) in cells.SYNC.items()),
-            ("~hash", "", "A digest that kongtui computed, as a database gateway has no hash."),
-            *((mode.upper(), "bold", text) for mode, (_, text) in MODES.items()),
-        ]
-        lines: list[Line] = [[*fit([(n, tone)], 17), (text, "")] for n, tone, text in entries]
-        return [[("Words", "bold")], *lines]
 
     def copied(self) -> str:
         return self._table.text()

@@ -1,12 +1,8 @@
 """One gateway: what it is, how it fares, and what has happened to it."""
 
-from bisect import bisect_left
-from collections.abc import Sequence
-
 from textual.app import ComposeResult
 
-from engine.history.ledger import Event
-from engine.sync.views import GatewayView, Sample, Snapshot
+from engine.sync.views import GatewayView
 from tui import words
 from tui.keys import key, keymap
 from tui.screens.browser import BrowserScreen
@@ -14,41 +10,11 @@ from tui.screens.diff import DiffScreen
 from tui.screens.operations import OperatingPage, write_keys
 from tui.text import Line, Span, fit, join, matches, plain, wrap
 from tui.widgets import gateway_cells as cells
+from tui.widgets.charts import charts
 from tui.widgets.rows import Rows
-from tui.widgets.sparks import bars
+from tui.widgets.selection import explain
 
-LABEL = 13
 MOST_FINDINGS = 20
-_WRITES = ("push", "revert", "refill")
-_MEASURES = {"requests/s": "rate", "connections": "connections", "memory MiB": "memory"}
-
-
-def _findings(gateway: GatewayView, snapshot: Snapshot, most: int) -> list[Line]:
-    lines: list[Line] = []
-    for finding in snapshot.findings if gateway.errors or gateway.warnings else ():
-        if finding.severity != "note" and gateway.name in (finding.gateways or [gateway.name]):
-            lines.append(words.finding_line(finding))
-            if len(lines) == most:
-                break
-    return lines
-
-
-def explain(gateway: GatewayView, snapshot: Snapshot, findings: int = 1) -> list[Line]:
-    """Why it is as it is, and what to do about it."""
-    lines: list[Line] = []
-    if gateway.waiting:
-        return words.loading("Waiting for its first answer")
-    if gateway.problem:
-        grave = "bad" in (cells.HEALTH[gateway.health][0][1], cells.SYNC[gateway.sync][0])
-        lines.append(words.said(words.LEVELS["error" if grave else "warning"], gateway.problem, ""))
-        lines += [[(f"  {gateway.hint}", "dim")]] if gateway.hint else []
-    elif gateway.well and not gateway.stale:
-        running = f" on r{gateway.revision}" if gateway.revision else ""
-        lines.append(words.said(("●", "good"), f"Healthy and in sync{running}", ""))
-    if gateway.pause:
-        paused = f"Paused {words.pause_text(gateway.pause, snapshot.time)}"
-        lines.append(words.said(("‖", "warn"), paused, ""))
-    return lines + _findings(gateway, snapshot, findings)
 
 
 def _facts(g: GatewayView, now: float) -> list[tuple[str, Line]]:
@@ -80,36 +46,12 @@ def _grid(facts: list[tuple[str, Line]], width: int) -> list[Line]:
     """Facts side by side. A long one takes the room of two."""
     cell, lines = 36, list[list[Span]]([[]])
     for name, value in facts:
-        line = [*fit([(name, "dim")], LABEL - 2), *value]
+        line = [*fit([(name, "dim")], 11), *value]
         size = min(width, cell * (len(plain(line)) // cell + 1))
         if len(plain(lines[-1])) + size > width:
             lines.append([])
         lines[-1] += fit(line, size)
     return list(lines)
-
-
-def _charts(samples: Sequence[Sample], writes: list[Event], width: int, height: int) -> list[Line]:
-    if not samples:
-        return words.empty("No readings of its traffic yet.")
-    room = max(1, width - LABEL - 18)
-    step = max(1, room // 60)
-    samples = samples[-(room // step) :]
-    times, marks = [sample.time for sample in samples], ""
-    for event in reversed(writes):
-        if event.time >= times[0]:
-            column = step * min(bisect_left(times, event.time), len(times) - 1)
-            marks = marks.ljust(column)[:column] + f"▲r{event.revision}"
-    lines: list[Line] = []
-    for name, field in _MEASURES.items():
-        values = [getattr(sample, field) for sample in samples]
-        *upper, base = bars([v for v in values for _ in range(step)], height if not lines else 1)
-        lines += [[(" " * LABEL, ""), (row, "info")] for row in upper]
-        latest: Span = (f" {words.amount(values[-1])}", "bold")
-        peak: Span = (f"  max {words.amount(max(values))}", "dim")
-        lines.append([*fit([(name, "dim")], LABEL), (base, "info"), latest, peak])
-    since: Span = (f" since {words.clock(times[0])}", "dim")
-    marked: Span = (marks.ljust(step * len(times)), "key")
-    return [*lines, [*fit([("pushes", "dim")], LABEL), marked, since]]
 
 
 class GatewayScreen(OperatingPage):
@@ -139,14 +81,13 @@ class GatewayScreen(OperatingPage):
             self._list.show((), words.empty("This gateway has left the fleet."))
             return
         events = [event for event in snapshot.events if self._gateway in event.gateways]
-        writes = [event for event in events if event.action in _WRITES and event.outcome == "done"]
         height = max(1, (self.size.height - 16) // 5)
         lines: list[Line] = [
             *(p for line in explain(gateway, snapshot, MOST_FINDINGS) for p in wrap(line, width)),
             [],
             *_grid(_facts(gateway, snapshot.time), width),
             [],
-            *_charts(gateway.samples, writes, width, height),
+            *charts(gateway, snapshot, width, height),
             [],
             *map(words.event_line, events),
         ]

@@ -8,11 +8,25 @@ from textual.binding import Binding
 from tui.keys import key, keymap
 from tui.screens.dialogs import Dialog
 from tui.screens.page import Page
-from tui.text import Line, fit, wrap
+from tui.text import Line, Tone, fit, wrap
+from tui.widgets.gateway_cells import HEALTH, SYNC
 from tui.widgets.keybar import Hint
+from tui.widgets.masthead import MODES
 from tui.widgets.rows import Move, Rows
 
 KEY_WIDTH = 17
+
+
+def _legend() -> list[Line]:
+    entries: list[tuple[str, Tone, str]] = [
+        *((f"{sign} {name}", tone, text) for name, ((sign, tone), text) in HEALTH.items()),
+        ("? stale", "warn", "The last reading is older than it should be."),
+        *((name, tone, text) for name, (tone, text) in SYNC.items()),
+        ("~hash", "", "A digest that kongtui computed, as a database gateway has no hash."),
+        *((mode.upper(), "bold", text) for mode, (_, text) in MODES.items()),
+    ]
+    lines: list[Line] = [[*fit([(n, tone)], KEY_WIDTH), (text, "")] for n, tone, text in entries]
+    return [[("Words", "bold")], *lines]
 
 
 class Help(Dialog[None]):
@@ -45,7 +59,7 @@ class Help(Dialog[None]):
         lines = self._section(str(page.TITLE), page.own_keys())
         if demo := page.app.demo:
             lines += self._section("Demo", (key(a.key, "demo", a.label, a.tooltip) for a in demo))
-        lines += self._section(str(Page.TITLE), Page.own_keys()) + page.legend()
+        lines += self._section(str(Page.TITLE), Page.own_keys()) + _legend()
         width = min(self.size.width, 110) - 10
         self._list.show([part for line in lines for part in wrap(line, width, KEY_WIDTH)])
 

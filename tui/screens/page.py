@@ -14,7 +14,7 @@ from textual.widgets import Input
 from engine.errors import KongtuiError
 from engine.sync.views import Snapshot
 from tui.keys import first_key, key, keymap
-from tui.text import Line, clean
+from tui.text import clean
 from tui.widgets.keybar import Hint, KeyBar
 from tui.widgets.masthead import Masthead
 from tui.widgets.prose import Prose
@@ -92,10 +92,6 @@ class Page(Screen[None], inherit_bindings=False):
 
     def copied(self) -> str:
         return ""
-
-    def legend(self) -> list[Line]:
-        """What the help says after the keys."""
-        return []
 
     def compose(self) -> ComposeResult:
         yield self._masthead

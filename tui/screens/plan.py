@@ -27,26 +27,32 @@ _STEPS: dict[str, Span] = {
     "unchanged": ("= unchanged", "dim"),
     "skip": ("○ skip     ", "warn"),
 }
-MOST_FINDINGS = 50
+MOST_ERRORS = 50
+MOST_WARNINGS = 5
 
 
-def _summary(plan: Plan) -> list[Line]:
+def _summary(plan: Plan, width: int) -> list[Line]:
     """Why it cannot go ahead comes first, then who gets what, then what else to know."""
+    found = errors(worst_first(plan.findings))
     lines: list[Line] = words.failure(plan.refusal) if plan.refusal else []
-    serious = [f for f in worst_first(plan.findings) if f.severity != "note"]
-    for finding in serious[:MOST_FINDINGS]:
-        lines.append(words.finding_line(finding))
-        if finding.severity == "error":
-            where = f"On {words.some(finding.gateways)}. " if finding.gateways else ""
-            lines += [[(f"  {where}{finding.hint}", "dim")]] if where or finding.hint else []
-    if len(serious) > MOST_FINDINGS:
-        lines += words.empty(f"and {len(serious) - MOST_FINDINGS:,} more findings")
+    for finding in found[:MOST_ERRORS]:
+        where = f"On {words.some(finding.gateways)}. " if finding.gateways else ""
+        lines += [words.finding_line(finding), [(f"  {where}{finding.hint}", "dim")]]
+    if len(found) > MOST_ERRORS:
+        lines += words.empty(f"and {len(found) - MOST_ERRORS:,} more errors")
+    if plan.blocked:
+        return [part for line in lines for part in wrap(line, width)]
     alike: dict[tuple[str, str], list[str]] = defaultdict(list)
     for step in plan.steps:
         alike[step.action, step.note].append(step.name)
     for (action, note), names in sorted(alike.items(), reverse=True):
         lines.append([_STEPS[action], (f" {words.some(names)}", ""), (f"  {note}", "dim")])
-    return [*lines, *(words.said(words.LEVELS["info"], note, "") for note in plan.notes)]
+    warnings = [finding for finding in plan.findings if finding.severity == "warning"]
+    lines += map(words.finding_line, warnings[:MOST_WARNINGS])
+    if len(warnings) > MOST_WARNINGS:
+        lines += words.empty(f"and {words.count(len(warnings) - MOST_WARNINGS, 'more warning')}")
+    lines += [words.said(words.LEVELS["info"], note, "") for note in plan.notes]
+    return [part for line in lines for part in wrap(line, width)]
 
 
 class PlanScreen(FleetPage):
@@ -93,8 +99,7 @@ class PlanScreen(FleetPage):
             return
         self._plan = plan
         self._changes.name_as(plan.title)
-        summary = [part for line in _summary(plan) for part in wrap(line, self.size.width - 4)]
-        self._changes.load(self.app.link, plan.sets, summary)
+        self._changes.load(self.app.link, plan.sets, _summary(plan, self.app.size.width - 4))
 
     def draw(self) -> None:
         self._changes.narrow(self.wanted_text)

@@ -9,12 +9,14 @@ from textual.binding import Binding
 
 from engine.config.finding import errors
 from engine.errors import KongtuiError
-from engine.sync.views import Delivery, RolloutView
+from engine.sync.views import Delivery, GatewayView, RolloutView
 from tui import words
 from tui.keys import key, keymap
 from tui.screens.dialogs import Confirm
 from tui.screens.page import FleetPage
 from tui.text import Line, Span, Tone, join, matches
+from tui.widgets import gateway_cells as cells
+from tui.widgets.charts import trend
 from tui.widgets.prose import Prose
 from tui.widgets.table import Column, Table
 
@@ -35,6 +37,7 @@ _STATES: dict[str, Span] = {
 }
 _ORDER = {state: place for place, state in enumerate(_STATES)}
 _OPEN = ("waiting", "sending", "probing")
+SHOWN_STAGES = 4
 
 
 def _bar(done: int, total: int, width: int, tone: Tone = "info") -> Line:
@@ -58,7 +61,7 @@ def _phase(rollout: RolloutView, now: float) -> Line:
         return words.said(("↩", "warn"), "Rolling back")
     if rollout.phase == "baking":
         left = words.span_of((rollout.bake_until or now) - now + 1)
-        return words.said(("◌", "info"), f"Baking: the next stage starts in {left}")
+        return words.said(("◌", "info"), f"Baking for another {left}")
     return words.said(("◌", "info"), rollout.phase.capitalize())
 
 
@@ -70,6 +73,8 @@ def _stages(rollout: RolloutView) -> Line:
         running = index == len(rollout.stages) - 1 and rollout.phase in ("sending", "verifying")
         state = "failed" if index in troubled else "rolled-back" if index in undone else "applied"
         parts.append(words.said(_STATES["sending" if running else state], title))
+    if len(parts) > SHOWN_STAGES:
+        parts[:-SHOWN_STAGES] = [[(f"{len(parts) - SHOWN_STAGES} before", "dim")]]
     if waiting := sum(d.state == "waiting" and d.stage is None for d in rollout.deliveries):
         parts.append([(f"{waiting:,} to come", "dim")])
     return join(parts, "  ›  ")  # noqa: RUF001
@@ -88,6 +93,7 @@ class RolloutScreen(FleetPage):
         """With `start`, it shows that rollout. Without, whichever is the newest."""
         super().__init__()
         self._start = start
+        self._gateways: dict[str, GatewayView] = {}
         self._result: RolloutView | KongtuiError | None = None
         self._head = Prose(id="rollout-head", classes="pane")
         self._foot = Prose(id="detail", classes="pane")
@@ -97,8 +103,17 @@ class RolloutScreen(FleetPage):
             Column("GATEWAY", lambda d: [(d.name, "")], least=20, keep="end"),
             Column("STAGE", self._stage_of, spare=1, optional=True),
             Column("STATE", lambda d: words.said(_STATES[d.state], d.state)),
+            Column("PROFILE", self._live(lambda g: cells.known(g.profile)), spare=4),
+            Column("HEALTH", self._live(cells.health), spare=2),
+            Column("REQ/S", self._live(lambda g: trend([g], "rate")), spare=3),
             Column("WRITES", _progress, optional=True),
-            Column("", lambda d: [(d.message, "")], least=12, prose=True),
+            Column(
+                "",
+                lambda d: [(d.message, "")] if d.message else [],
+                least=20,
+                prose=True,
+                optional=True,
+            ),
         ]
 
     def body(self) -> ComposeResult:
@@ -131,6 +146,10 @@ class RolloutScreen(FleetPage):
         # Until ours begins, the snapshot still holds the one before.
         return None if self._start and live and live.phase == "done" else live
 
+    def _live(self, cell: Callable[[GatewayView], Line]) -> Callable[[Delivery], Line]:
+        """How the gateway is now, which is what a bake is for."""
+        return lambda d: cell(self._gateways[d.name]) if d.name in self._gateways else []
+
     def _stage_of(self, delivery: Delivery) -> Line:
         stages = self._rollout.stages if self._rollout else ()
         known = delivery.stage is not None and delivery.stage < len(stages)
@@ -154,8 +173,9 @@ class RolloutScreen(FleetPage):
         lines = [_phase(rollout, self.snapshot.time), _stages(rollout), join([bar, *tally], "  ")]
         lines += map(words.finding_line, errors(rollout.findings)[:3])
         self._head.show([line for line in lines if line])
+        self._gateways = {gateway.name: gateway for gateway in self.snapshot.gateways}
         shown = [d for d in rollout.deliveries if matches(self.wanted_text, f"{d.name} {d.state}")]
-        shown.sort(key=lambda d: _ORDER[d.state])
+        shown.sort(key=lambda d: (_ORDER[d.state], d.stage or 0))
         self._table.show(shown, words.empty("No gateway to list."))
         self._foot.display = any(delivery.message for delivery in shown)
         if chosen := self._table.current:

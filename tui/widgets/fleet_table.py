@@ -9,13 +9,12 @@ from engine.sync.views import GatewayView, Snapshot
 from tui import words
 from tui.text import Line, matches
 from tui.widgets import gateway_cells as cells
-from tui.widgets.sparks import bars
+from tui.widgets.charts import trend
 from tui.widgets.table import Column, Table
 
 Grouping = Literal["content", "profile"] | None
 MANY = 50
 """A larger fleet opens grouped."""
-SPARK = 10
 
 SORTS: dict[str, Callable[[GatewayView], Any]] = {
     "GATEWAY": lambda g: g.name,
@@ -64,20 +63,6 @@ def _shared(field: str, cell: Callable[[GatewayView], Line]) -> Callable[[Row], 
     return draw
 
 
-def _trend(field: Literal["rate", "connections", "memory"], length: int) -> Callable[[Row], Line]:
-    def draw(row: Row) -> Line:
-        live = [g.samples[-length:] for g in row.members if g.samples and not g.stale]
-        if not live or row.gateway.health == "unreachable":
-            return []
-        totals = [0.0] * max(map(len, live))
-        for samples in live:
-            for index, sample in enumerate(samples, -len(samples)):
-                totals[index] += getattr(sample, field)
-        return [(bars(totals)[0].rjust(length), "info"), (f" {words.amount(totals[-1]):>4}", "")]
-
-    return draw
-
-
 class FleetTable(Table[Row]):
     def __init__(self) -> None:
         super().__init__(lambda row: row.group or row.gateway.name, id="fleet")
@@ -87,21 +72,24 @@ class FleetTable(Table[Row]):
         self.listed = 0
         self._prefix = ""
         self._now = 0.0
+        self._states: object = None
         self._drawn: tuple[object, ...] = ()
 
     def draw(self, snapshot: Snapshot, query: str) -> None:
         self._now = snapshot.time
         self._prefix = f"{snapshot.fleet.namespace}/" if snapshot.fleet.namespace else ""
-        self.columns = self._columns(self.app.size.width)
-        view = (id(snapshot), snapshot.time, query, self.sorted_by, self.grouping, set(self.opened))
+        width, chosen = self.app.size.width, (set(self.opened), set(self.marks))
+        view = snapshot.time, width, query, self.sorted_by, self.grouping, chosen
         if view == self._drawn:
-            self.repaint()
             return
-        self._drawn = view
+        self._drawn, self.columns = view, self._columns(width)
         gateways = [g for g in snapshot.gateways if not query or matches(query, _searchable(g))]
         if self.sorted_by:
             gateways.sort(key=SORTS[self.sorted_by[0]], reverse=self.sorted_by[1])
         self.listed = len(gateways)
+        if (states := {(g.health, g.sync, g.waiting) for g in gateways}) != self._states:
+            self._states = states
+            self.remeasure()
         notice = "No gateway matches the filter." if query else "This fleet has no gateways now."
         self.show(self._rows(gateways), words.empty(notice))
 
@@ -156,15 +144,9 @@ class FleetTable(Table[Row]):
             Column("HEALTH", lambda r: cells.health(r.gateway, now if wide else None)),
             Column("SYNC", lambda r: cells.sync(r.gateway)),
             Column("CONFLICTS" if wide else "CONFL", conflicts),
-            Column("REQ/S", _trend("rate", SPARK), spare=2),
-            *(
-                [
-                    Column("CONNECTIONS", _trend("connections", SPARK), spare=5),
-                    Column("MEMORY MiB", _trend("memory", SPARK), spare=6),
-                ]
-                if width >= 160
-                else []
-            ),
+            Column("REQ/S", lambda r: trend(r.members, "rate"), spare=2),
+            Column("CONNECTIONS", lambda r: trend(r.members, "connections"), spare=5),
+            Column("MEMORY MiB", lambda r: trend(r.members, "memory"), spare=6),
             Column("NODE", pod(lambda p: p.node), spare=7, optional=True),
             Column("AGE", pod(lambda p: words.span_of(now - p.created)), spare=4, optional=True),
             Column("WHY", _why, least=24, spare=3, optional=True, prose=True),

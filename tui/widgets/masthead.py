@@ -37,9 +37,9 @@ def _tally(snapshot: Snapshot) -> Line:
 
 def _revisions(snapshot: Snapshot) -> list[Line]:
     wanted, valid = snapshot.wanted, snapshot.last_valid
-    tone: Tone = "bad" if wanted and wanted.outcome == "rejected" else "bold"
+    bad: Line = [(" ✗", "bad")] if wanted and wanted.outcome == "rejected" else []
     return [
-        [("wanted ", "dim"), (f"r{wanted.number}", tone) if wanted else ("none", "dim")],
+        [("wanted ", "dim"), (f"r{wanted.number}", "bold") if wanted else ("none", "dim"), *bad],
         [("last valid ", "dim"), (f"r{valid.number}", "bold") if valid else ("none", "dim")],
     ]
 
@@ -65,7 +65,7 @@ class Masthead(Prose):
         left = join([name, [(context, ""), (fleet.name, "bold")]], "  ")
         right = join(badges, " ")
         facts = join([_tally(snapshot), *_revisions(snapshot)])
-        if snapshot.source:
+        if snapshot.source and width_of(facts) + 20 <= width:
             facts += [("   source ", "dim"), (snapshot.source, "")]
         # The margin lets a badge come and go without moving the whole screen.
         if width_of(left) + width_of(facts) + max(45, width_of(right) + 6) <= width:

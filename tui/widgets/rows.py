@@ -6,6 +6,7 @@ from typing import Generic, Literal, TypeVar
 from rich.segment import Segment
 from rich.style import Style
 from textual import events
+from textual.cache import LRUCache
 from textual.geometry import Region, Size
 from textual.message import Message
 from textual.scroll_view import ScrollView
@@ -53,7 +54,9 @@ class Rows(ScrollView, Titled, Generic[T], can_focus=False, inherit_bindings=Fal
         self._notice: Sequence[Line] = ()
         self._shift = 0
         self._frame: list[tuple[Line, bool]] = []
-        self._frame_for: tuple[int, Size] | None = None
+        self._made: list[Line] = []
+        self._made_for: tuple[int, Size] | None = None
+        self._strips: LRUCache[Hashable, Strip] = LRUCache(256)
         self._tones: dict[tuple[Tone, bool], Style] = {}
 
     @property
@@ -99,7 +102,7 @@ class Rows(ScrollView, Titled, Generic[T], can_focus=False, inherit_bindings=Fal
     def point_at(self, index: int) -> None:
         self.cursor, self._steered = max(0, min(index, len(self.items) - 1)), True
         self._reveal()
-        self.repaint()
+        self._paint()
         self.post_message(Moved())
 
     def _reveal(self) -> None:
@@ -110,39 +113,45 @@ class Rows(ScrollView, Titled, Generic[T], can_focus=False, inherit_bindings=Fal
         """The heading, if there is one, and a line for each item in view."""
         return [self._draw(item) for item in items]
 
-    def _compose_frame(self) -> list[tuple[Line, bool]]:
-        top, width = self.scroll_offset.y, self.scrollable_content_region.width
-        self._frame_for = (top, self.scrollable_content_region.size)
-        if not self.items:
-            wrapped = [line for notice in self._notice for line in wrap(notice, width - 2)]
-            return [([(" ", ""), *line], False) for line in wrapped]
-        chosen = self.cursor - top + self.HEADING_LINES if self._identify else -1
-        frame: list[tuple[Line, bool]] = []
-        for y, line in enumerate(self.lines(self.items[top : top + self.page], width - 2)):
-            here = y == chosen and y >= self.HEADING_LINES
-            frame.append(([("▌" if here else " ", "info"), *line], here))
-        return frame
-
     def repaint(self) -> None:
-        if not self.size:
-            self._frame_for = None
-            return
-        before, self._frame = self._frame, self._compose_frame()
-        for y in range(max(len(before), len(self._frame))):
-            if before[y : y + 1] != self._frame[y : y + 1]:
+        """The items in view may read differently now."""
+        self._made_for = None
+        self._paint()
+
+    def _paint(self) -> None:
+        if self.size:
+            self._make_frame()
+
+    def _make_frame(self) -> None:
+        """Bring the frame up to date, and mark the lines that differ for the next repaint."""
+        top, size = self.scroll_offset.y, self.scrollable_content_region.size
+        if self._made_for != (top, size):
+            self._made_for = top, size
+            if self.items:
+                self._made = self.lines(self.items[top : top + self.page], size.width - 2)
+            else:
+                self._made = [line for text in self._notice for line in wrap(text, size.width - 2)]
+        chosen = self.cursor - top if self._identify and self.items else -1
+        frame = [(line, 0 <= chosen == y - self.HEADING_LINES) for y, line in enumerate(self._made)]
+        before, self._frame = self._frame, frame
+        for y in range(max(len(before), len(frame))):
+            if before[y : y + 1] != frame[y : y + 1]:
                 self.refresh(Region(0, y, self.size.width, 1))
 
     def render_lines(self, crop: Region) -> list[Strip]:
-        if self._frame_for != (self.scroll_offset.y, self.scrollable_content_region.size):
-            self._frame = self._compose_frame()
+        if self._made_for != (self.scroll_offset.y, self.scrollable_content_region.size):
+            self._make_frame()
         return super().render_lines(crop)
 
     def render_line(self, y: int) -> Strip:
         line, here = self._frame[y] if y < len(self._frame) else ([], False)
         width = self.scrollable_content_region.width + self._shift
-        spans = fit(line, width)
-        strip = Strip([Segment(clean(text), self._style(tone, here)) for text, tone in spans])
-        return strip.crop(self._shift, width)
+        key = tuple(line), here, width, self._shift
+        if (strip := self._strips.get(key)) is None:
+            spans = fit([("▌" if here else " ", "info"), *line], width)
+            segments = [Segment(clean(text), self._style(tone, here)) for text, tone in spans]
+            strip = self._strips[key] = Strip(segments).simplify().crop(self._shift, width)
+        return strip
 
     def _style(self, tone: Tone, here: bool) -> Style:
         if (tone, here) not in self._tones:
@@ -154,6 +163,7 @@ class Rows(ScrollView, Titled, Generic[T], can_focus=False, inherit_bindings=Fal
     def notify_style_update(self) -> None:
         super().notify_style_update()
         self._tones.clear()
+        self._strips.clear()
 
     def on_click(self, event: events.Click) -> None:
         offset = event.get_content_offset(self)

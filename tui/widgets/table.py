@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
+from itertools import accumulate
 from typing import Generic, Literal, TypeVar
 
 from textual import events
 from textual.message import Message
 
-from tui.text import Line, Span, fit, width_of
+from tui.text import Line, fit, join, width_of
 from tui.widgets.rows import Rows
 
 T = TypeVar("T")
@@ -42,27 +43,38 @@ class Table(Rows[T]):
         self.sorted_by: tuple[str, bool] | None = None
         """A column's title, and whether the order is reversed."""
         self._widest: dict[str, int] = {}
+        self._cells: dict[int, dict[str, Line]] = {}
         self._edges: list[tuple[int, str]] = []
 
     def remeasure(self) -> None:
         """Columns only grow, so that they hold still. This lets them shrink."""
         self._widest.clear()
+        self.repaint()
+
+    def repaint(self) -> None:
+        self._cells.clear()
+        super().repaint()
+
+    def _cells_of(self, item: T) -> dict[str, Line]:
+        """Kept until the next repaint, so that scrolling makes only the lines that are new."""
+        if id(item) not in self._cells:
+            cells = self._cells[id(item)] = {c.title: c.cell(item) for c in self.columns}
+            for title, cell in cells.items():
+                self._widest[title] = max(self._widest.get(title, 0), width_of(cell))
+        return self._cells[id(item)]
 
     def lines(self, items: Sequence[T], width: int) -> list[Line]:
-        cells = {c.title: [c.cell(item) for item in items] for c in self.columns}
-        for title, column in cells.items():
-            self._widest[title] = max([self._widest.get(title, 0), *map(width_of, column)])
-        wanted = [c for c in self.columns if not c.optional or any(cells[c.title])]
-        widths, gap = self._lay_out(wanted, width)
-        lines: list[list[Span]] = [[] for _ in range(len(items) + 1)]
-        self._edges = []
-        for shown in self.columns:
-            if size := widths.get(shown.title):
-                lines[0] += [*fit([(self._title(shown), "dim")], size), (gap, "")]
-                self._edges.append((width_of(lines[0]), shown.title))
-                for line, cell in zip(lines[1:], cells[shown.title], strict=True):
-                    line += [*fit(cell, size, shown.keep), (gap, "")]
-        return [line[:-1] for line in lines]
+        rows = [self._cells_of(item) for item in items]
+        wanted = [c for c in self.columns if not c.optional or any(row[c.title] for row in rows)]
+        sizes, gap = self._lay_out(wanted, width)
+        shown = [(column, sizes[column.title]) for column in wanted if sizes.get(column.title)]
+        edges = accumulate(size + len(gap) for _, size in shown)
+        self._edges = [(edge, column.title) for edge, (column, _) in zip(edges, shown, strict=True)]
+        heading: dict[str, Line] = {c.title: [(self._title(c), "dim")] for c in wanted}
+        return [
+            join((fit(row[column.title], size, column.keep) for column, size in shown), gap)
+            for row in (heading, *rows)
+        ]
 
     def _title(self, column: Column[T]) -> str:
         if self.sorted_by and self.sorted_by[0] == column.title:
@@ -70,7 +82,7 @@ class Table(Rows[T]):
         return column.title
 
     def _lay_out(self, columns: list[Column[T]], width: int) -> tuple[dict[str, int], str]:
-        whole = {c.title: max(self._widest[c.title], len(self._title(c))) for c in columns}
+        whole = {c.title: max(self._widest.get(c.title, 0), len(self._title(c))) for c in columns}
         sizes = {c.title: min(whole[c.title], c.least or 0) for c in columns if c.prose}
         sizes = whole | sizes
 
@@ -97,4 +109,3 @@ class Table(Rows[T]):
 
     def on_resize(self) -> None:
         self.remeasure()
-        self.repaint()
