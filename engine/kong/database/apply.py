@@ -1,7 +1,6 @@
 """Carrying out a plan, and undoing it if it cannot be finished."""
 
-import asyncio
-from collections.abc import Callable, Coroutine, Iterator
+from collections.abc import Callable, Iterator
 
 from engine.config.finding import errors
 from engine.config.hashes import HASHED_FIELD
@@ -12,11 +11,10 @@ from engine.kong.database.guards import reaches
 from engine.kong.database.hashes import needs_plain
 from engine.kong.database.layout import GUARDS, Layout, State, parent_id
 from engine.kong.database.order import order_writes
+from engine.kong.database.pace import Pace
 from engine.kong.database.plan import SyncPlan
 from engine.kong.database.sender import Failure, Gate, Sender
-from engine.kong.database.writes import Stage, Write
-
-_NAMED_IN_MESSAGE = 3
+from engine.kong.database.writes import Write
 
 
 class SyncFailed(KongtuiError):
@@ -31,27 +29,31 @@ class SyncFailed(KongtuiError):
         self.left = left
         label = plan.label(write.ref, write.row)
         if failure.stopped:
-            cause, hint = error.message.rstrip("."), error.hint
+            cause, hint = error.message, error.hint
         elif failure.rejected and failure.reply:
             cause = f"Kong answered {failure.reply.status} to the write of {label}"
             hint = "Mend that entity, then push again."
         else:
             cause, hint = f"The write of {label} failed: {error.message}", error.hint
-        outcome = "The database is as it was."
-        if left:
-            more = f" and {len(left) - _NAMED_IN_MESSAGE} more" * (len(left) > _NAMED_IN_MESSAGE)
-            outcome = f"Could not undo {', '.join(left[:_NAMED_IN_MESSAGE])}{more}."
-            hint = f"{hint} A push or a revert mends what was left.".strip()
-        super().__init__(f"{cause}. {outcome}", hint)
+        super().__init__(cause, hint)
 
 
 async def apply_sync(
-    admin: Admin, plan: SyncPlan, *, gate: Gate, progress: Callable[[int, int], None]
+    admin: Admin,
+    plan: SyncPlan,
+    *,
+    gate: Gate,
+    progress: Callable[[int, int], None],
+    lag: float = 0.0,
 ) -> None:
-    """`gate` raises to stop the sync. `progress` is told the writes made, and their total."""
+    """`gate` raises to stop the sync. `progress` is told the writes made, and their total.
+
+    `lag` is the gateway's `proxy_lag`. Without it, the order holds in the database alone.
+    """
     if found := errors(plan.findings):
         raise Refused(found[0].message, found[0].hint)
     sender = Sender(admin, plan.start, plan.layout, plan.plain)
+    pace = Pace(lag)
     failures: list[Failure] = []
     done, total = 0, len(plan.writes)
 
@@ -66,23 +68,14 @@ async def apply_sync(
 
     progress(done, total)
     for stage in plan.stages:
-        await _side_by_side(stage, write_all)
+        await pace.run(stage, write_all)
         if failures:
-            await _undo(sender, plan)
+            await _undo(sender, plan, pace)
             first = next((failure for failure in failures if failure.rejected), failures[0])
             raise SyncFailed(plan, first, _left(sender, plan))
 
 
-async def _side_by_side(
-    stage: Stage, work: Callable[[Iterator[Write]], Coroutine[None, None, None]]
-) -> None:
-    queue = iter(stage)
-    async with asyncio.TaskGroup() as group:
-        for _ in range(min(WRITERS, len(stage))):
-            group.create_task(work(queue))
-
-
-async def _undo(sender: Sender, plan: SyncPlan) -> None:
+async def _undo(sender: Sender, plan: SyncPlan, pace: Pace) -> None:
     """Goes on past a write that fails, unless so many do in a row that the gateway must be gone."""
     missed: list[Write] = []
     in_a_row = 0
@@ -100,7 +93,8 @@ async def _undo(sender: Sender, plan: SyncPlan) -> None:
 
     for stage in order_writes(sender.state, _restorable(sender.state, plan), plan.layout).stages:
         earlier = list(missed)
-        await _side_by_side(stage, write_all)
+        if in_a_row < WRITERS:
+            await pace.run(stage, write_all)
 
 
 def _restorable(now: State, plan: SyncPlan) -> State:

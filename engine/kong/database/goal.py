@@ -39,6 +39,10 @@ class Goal:
         """The live row itself, if it needs no write."""
         entity, row = match.entity, {**match.row, "id": match.id}
         fields = entity.fields
+        if entity.type == "upstreams" and _hashes_nothing(row):
+            # With nothing to hash on, a database stores round-robin, which is the default.
+            del row["algorithm"]
+            fields = {name: value for name, value in fields.items() if name != "algorithm"}
         live = self._live[entity.type].get(match.id)
         if paths := self._generated(entity.type, _plugin_name(entity)):
             earlier = self._earlier(entity, row)
@@ -117,6 +121,10 @@ class Goal:
             if abs(self._now + live["ttl"] - due) < _TTL_SLACK:
                 return live["ttl"]
         return round(end - self._now) if end else ttl
+
+
+def _hashes_nothing(upstream: Row) -> bool:
+    return upstream.get("algorithm") == "consistent-hashing" and "hash_on" not in upstream
 
 
 def _plugin_name(entity: Entity) -> str | None:

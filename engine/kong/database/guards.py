@@ -1,11 +1,9 @@
 """Which plugins guard which routes. Any plugin may be a guard, so all are treated as one."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
 from functools import cached_property
 
-from engine.config.model import derive_id
-from engine.kong.database.layout import PLACE, Layout, State, parent_id, values_of
+from engine.kong.database.layout import Layout, State, parent_id
 from engine.kong.tables import Row
 
 
@@ -16,6 +14,14 @@ def enabled(guard: Row | None) -> bool:
 def reaches(guard: Row, route: Row) -> bool:
     on_route = parent_id(guard, "route") in (None, route["id"])
     return on_route and parent_id(guard, "service") in (None, parent_id(route, "service"))
+
+
+def reach_any(guards: Iterable[Row], routes: list[Row]) -> bool:
+    scopes = {scope for r in routes for scope in (None, r["id"], parent_id(r, "service"))}
+    return any(
+        (parent_id(guard, "route") or parent_id(guard, "service")) in scopes
+        for guard in filter(enabled, guards)
+    )
 
 
 class Routes:
@@ -52,38 +58,3 @@ class Routes:
         if parent_id(guard, "route") or (parent_id(guard, "service") and self._in_scope(guard)):
             return bool(self.served_by(entity_type, guard))
         return True
-
-
-@dataclass
-class Cover:
-    """What keeps a plugin's routes shut while it is deleted and created again."""
-
-    copies: dict[str, Row] = field(default_factory=dict)
-    """The same plugin in narrower scopes, by id."""
-    routes: list[Row] = field(default_factory=list)
-    """Those for which no narrower scope is free."""
-
-
-def cover_for(plugin: Row, routes: Routes, places: dict[object, Row], layout: Layout) -> Cover:
-    """`places` holds every plugin by its name and scope."""
-    cover = Cover()
-    own = bool(parent_id(plugin, "route")), bool(parent_id(plugin, "service"))
-    for route in routes.served_by("plugins", plugin) if enabled(plugin) else ():
-        if not reaches(plugin, route):
-            continue
-        service, on_route = route.get("service"), {"id": route["id"]}
-        scopes = [(None, service), (on_route, None), (on_route, service)]
-        copies = [
-            {**plugin, "route": r, "service": s} for r, s in scopes if (bool(r), bool(s)) > own
-        ]
-        holders = [places.get(values_of(copy, PLACE)) for copy in copies]
-        if any(map(enabled, holders)):
-            continue  # The narrowest plugin of a name is the one that runs.
-        if None not in holders:
-            cover.routes.append(route)
-            continue
-        copy = copies[holders.index(None)]
-        copy.pop("instance_name", None)
-        copy["id"] = derive_id("plugins", f"cover {plugin['id']} {values_of(copy, PLACE)}")
-        cover.copies[copy["id"]] = layout.tagged(copy)
-    return cover

@@ -11,24 +11,31 @@ from engine.kong.database.layout import Group, Layout
 from engine.kong.tables import Row
 
 _MATCHERS = ("hosts", "paths", "methods", "headers", "snis", "sources", "destinations")
+_NO_DOMAIN = ".kongtui.invalid"
+_NO_SOURCE = "255.255.255.255"
 _NAMES = ("name", "username", "custom_id", "prefix", "instance_name", "client_id")
 
 
 def parked(route: Row, layout: Layout) -> Row:
     """A route that exists, so that plugins can be put on it, but that no request can match."""
-    host = f"{route['id']}.kongtui.invalid"
+    host = route["id"] + _NO_DOMAIN
     protocols = layout.protocols("routes", route)
     matchers: Row
     if route.get("expression"):
         matchers = {"expression": f'net.protocol == "{host}"'}
     elif protocols & {"tcp", "tls", "udp", "tls_passthrough"}:
-        matchers = {"sources": [{"ip": "255.255.255.255"}]}
+        matchers = {"sources": [{"ip": _NO_SOURCE}]}
         if "tls_passthrough" in protocols:
             matchers["snis"] = [host]
     else:
         # A client can send any Host, but no path goes on after its end.
         matchers = {"hosts": [host], "paths": ["/$parked" if layout.legacy_paths else "~/$parked"]}
     return layout.tagged({k: v for k, v in route.items() if k not in _MATCHERS} | matchers)
+
+
+def is_parked(route: Row) -> bool:
+    matcher = route.get("expression") or route.get("hosts") or route.get("sources")
+    return _NO_DOMAIN in str(matcher) or _NO_SOURCE in str(matcher)
 
 
 def stepped_aside(entity_type: str, row: Row, groups: list[Group], layout: Layout) -> Row | None:

@@ -17,7 +17,8 @@ from engine.kong.database.layout import Layout, Ref, State, parent_id
 from engine.kong.database.matching import Matcher
 from engine.kong.database.order import order_writes
 from engine.kong.database.read import Live, config_of
-from engine.kong.database.writes import Stage, Write
+from engine.kong.database.script import Stage
+from engine.kong.database.writes import Write
 from engine.kong.tables import Row, Tables
 
 
@@ -39,7 +40,7 @@ class SyncPlan:
     @cached_property
     def writes(self) -> tuple[Write, ...]:
         """Empty if the database has the config."""
-        return tuple(write for stage in self.stages for write in stage)
+        return tuple(write for stage in self.stages for write in stage.writes)
 
     def label(self, ref: Ref, row: Row) -> str:
         entity = self.sources.get(ref)
@@ -71,7 +72,7 @@ def plan_sync(
     )
     before = draft.held if adopt else draft.owned
     sources = {}
-    for write in (write for stage in order.stages for write in stage):
+    for write in (write for stage in order.stages for write in stage.writes):
         row_id = order.aliases.get(write.id, write.id) if write.type == "plugins" else write.id
         if match := matches[write.type].get(row_id):
             sources[write.ref] = match.entity

@@ -87,9 +87,5 @@ class Write:
         return body
 
 
-Stage = tuple[Write, ...]
-"""Writes that may be made side by side, in any order."""
-
-
 def _without(row: Row, *names: str) -> Row:
     return {name: value for name, value in row.items() if name not in names}

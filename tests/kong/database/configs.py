@@ -1,5 +1,6 @@
-"""Random configs from small pools of names and ids, so that any two of them collide a lot."""
+"""Configs for tests. Random ones use few names and ids, so that any two collide a lot."""
 
+import os
 import uuid
 from functools import cache
 
@@ -12,6 +13,7 @@ from cryptography.hazmat.primitives.serialization import (
 
 from engine.config.kinds import KINDS
 
+SEEDS = range(int(os.environ.get("KONGTUI_TEST_SEEDS", "3")))
 PROTOCOLS = [["http", "https"], ["http", "https"], ["https"], ["http"], ["grpc"], ["tcp"]]
 PLUGINS = {
     "key-auth": [{}, {"key_names": ["token"]}],
@@ -19,6 +21,15 @@ PLUGINS = {
     "request-termination": [{}, {"status_code": 403}],
     "tcp-log": [{"host": "127.0.0.1", "port": 9}],
 }
+GUARD = {"name": "key-auth"}
+
+
+def shop(*routes, **fields):
+    return {"services": [{"name": "shop", "host": "127.0.0.1", "routes": list(routes), **fields}]}
+
+
+def route(name="cart", *plugins, **fields):
+    return {"name": name, "paths": [f"/{name}"], "plugins": list(plugins), **fields}
 
 
 def an_id(entity_type, number=0):

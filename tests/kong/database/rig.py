@@ -36,12 +36,13 @@ class Watched(Admin):
 
     def __init__(self, url, timeout=20):
         super().__init__(Target("kong", url), AdminOptions(), read_only=False, timeout=timeout)
+        self.url = url
         self._turn = asyncio.Lock()
         self.shortcut = None
         self.watch({})
 
     def watch(self, tables, refuse=None, kill=None):
-        self.writes, self.moments = [], []
+        self.writes, self.times, self.moments = [], [], []
         self._refuse, self._kill = refuse, kill
         self._seen = {t: dict(tables.get(t, {})) for t in ("routes", "plugins")}
 
@@ -52,6 +53,7 @@ class Watched(Admin):
             if len(self.writes) == self._kill:
                 raise Killed
             self.writes.append((method, path, options.get("json")))
+            self.times.append(asyncio.get_running_loop().time())
             if len(self.writes) - 1 == self._refuse:
                 return Reply(400, b'{"message": "schema violation"}', None, None)
             reply = await self._pass_on(method, path, params, **options)
@@ -105,9 +107,9 @@ class Rig:
         options = {"adopt": adopt, "now": time.time(), "passwords": earlier}
         return plan_sync(rendered, live, self.profile, self.shapes, **options)
 
-    async def apply(self, plan, gate=open_gate, progress=lambda done, total: None, **spoil):
+    async def apply(self, plan, gate=open_gate, progress=lambda done, total: None, lag=0, **spoil):
         self.admin.watch(plan.start, **spoil)
-        await apply_sync(self.admin, plan, gate=gate, progress=progress)
+        await apply_sync(self.admin, plan, gate=gate, progress=progress, lag=lag)
 
     async def sync(self, source, **options):
         """Also checks that there is then nothing more to do."""

@@ -142,7 +142,6 @@ async def test_an_undo_gives_up_on_a_gateway_that_is_gone(faulty):
     faulty.gateway.fail(503, method="DELETE")
     failure = await failure_of(faulty, CROWD)
     assert len(failure.left) == 35
-    assert "and 32 more" in failure.message
     assert (
         len({path for method, path, _ in faulty.admin.writes if method == "DELETE"}) < 2 * WRITERS
     )

@@ -4,22 +4,17 @@ import pytest
 
 from engine.simulator.gateway import Gateway
 from tests.kong.database.checks import assert_never_open, is_parked
-from tests.kong.database.configs import an_id
+from tests.kong.database.configs import GUARD, an_id, route, shop
 from tests.kong.database.rig import on_simulator
-
-GUARD = {"name": "key-auth"}
-
-
-def shop(*routes, **fields):
-    return {"services": [{"name": "shop", "host": "127.0.0.1", "routes": list(routes), **fields}]}
-
-
-def route(name="cart", *plugins, **fields):
-    return {"name": name, "paths": [f"/{name}"], "plugins": list(plugins), **fields}
 
 
 def steps(kong):
     return [f"{method} {path.split('/')[1]}" for method, path, _ in kong.admin.writes]
+
+
+def in_service(kong):
+    routes = (moment["routes"].values() for moment in kong.admin.moments)
+    return [[route["name"] for route in then if not is_parked(route)] for then in routes]
 
 
 async def safely(kong, config):
@@ -27,7 +22,7 @@ async def safely(kong, config):
     start = await kong.rows()
     await kong.sync(config)
     assert_never_open(kong.admin.moments, start, await kong.rows())
-    return [sum(not is_parked(r) for r in m["routes"].values()) for m in kong.admin.moments]
+    return [len(names) for names in in_service(kong)]
 
 
 @pytest.mark.parametrize(
@@ -62,16 +57,14 @@ async def test_a_route_goes_before_its_guards(kong):
         shop(route("cart", GUARD), plugins=[{"name": "acl", "config": {"allow": ["a"]}}])
     )
     await safely(kong, {})
-    assert steps(kong) == ["DELETE routes", "DELETE plugins", "DELETE services"]
+    assert steps(kong) == ["PUT routes", "DELETE routes", "DELETE plugins", "DELETE services"]
 
 
 async def test_an_open_catch_all_never_stands_in_for_a_guarded_route(kong):
     await kong.sync(shop(route("all", paths=["/"]), route("cart", GUARD)))
-    live = [
-        [r["name"] for r in m["routes"].values() if not is_parked(r)] for m in kong.admin.moments
-    ]
+    live = in_service(kong)
     await kong.sync({})
-    live += [[r["name"] for r in moment["routes"].values()] for moment in kong.admin.moments]
+    live += in_service(kong)
     assert ["cart"] in live
     assert ["all"] not in live
 

@@ -1,6 +1,5 @@
 """For any two configs. KONGTUI_TEST_SEEDS tries more of them."""
 
-import os
 import random
 
 import pytest
@@ -8,12 +7,10 @@ import pytest
 from engine.config.diff import same
 from engine.kong.database.apply import SyncFailed
 from tests.kong.database.checks import assert_has, assert_never_open
-from tests.kong.database.configs import random_config
+from tests.kong.database.configs import SEEDS, random_config
 from tests.kong.database.rig import Killed
 
 pytestmark = pytest.mark.usefixtures("_no_sockets")
-
-SEEDS = range(int(os.environ.get("KONGTUI_TEST_SEEDS", "3")))
 
 
 @pytest.mark.parametrize("seed", SEEDS)

@@ -37,7 +37,7 @@ async def test_tags_narrow_the_rows(kong):
 
 
 async def test_a_type_that_the_gateway_lacks_is_left_out(kong):
-    found = await read_tables(kong.admin, [*KINDS, "consumer_groups", "../status"])
+    found = await read_tables(kong.admin, [*KINDS, "consumer_groups", "routes?size=1"])
     assert found.keys() == kong.profile.schemas.entities.keys() - {"filter_chains"}
 
 
