@@ -6,7 +6,6 @@ from dataclasses import replace
 
 from msgspec.structs import replace as revise
 
-from engine.config.finding import worst_first
 from engine.errors import BadInput, KongtuiError
 from engine.options import RolloutOptions
 from engine.sync import decide
@@ -64,7 +63,7 @@ class PushPlanner:
             config=reading.whole,
             steps=steps,
             sets=tuple(layout.sets),
-            findings=worst_first([*reading.findings, *layout.findings, *guards]),
+            findings=reading.findings_with([*layout.findings, *guards]),
             notes=(*notes, *scope.notes(trial=scope.narrowed and not repair)),
             staged=not known,
             trial=scope.narrowed and not repair,

@@ -32,7 +32,7 @@ async def rehearse(source: Source, names: Sequence[str]) -> tuple[Finding, ...]:
         raise reading.error
     report = await asyncio.to_thread(check, reading.config, profiles, now=time.time())
     masker = Masker(shapes, [reading.config])
-    found = [masker.finding(finding) for finding in (*reading.findings, *report.findings)]
+    found = [masker.finding(finding) for finding in reading.findings_with(report.findings)]
     return worst_first([*found, not_validated("there is none here", tuple(names))])
 
 

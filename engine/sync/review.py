@@ -2,7 +2,7 @@
 
 import time
 
-from engine.config.finding import Finding, worst_first
+from engine.config.finding import Finding
 from engine.errors import KongtuiError
 from engine.history.ledger import Revision
 from engine.sync import decide
@@ -69,4 +69,4 @@ class Review:
         layout = await parts.surveyor.lay_out(
             cargoes, validate=validate and reading.whole is not None
         )
-        return worst_first([*reading.findings, *layout.findings])
+        return reading.findings_with(layout.findings)

@@ -3,12 +3,12 @@
 import asyncio
 import os
 import re
-from collections.abc import Awaitable, Callable, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from engine.config.finding import Finding, errors
+from engine.config.finding import Finding, errors, worst_first
 from engine.config.load import MAX_BYTES, SourceFile, Unreadable, build, parse
 from engine.config.model import Config
 from engine.config.shapes import Shapes
@@ -33,6 +33,13 @@ class Reading:
     @property
     def whole(self) -> Config | None:
         return None if errors(self.findings) else self.config
+
+    def findings_with(self, more: Iterable[Finding]) -> tuple[Finding, ...]:
+        """Its own and a check's. A field that the loader faulted needs no second error."""
+        faulted = {(f.entity, f.field) for f in errors(self.findings) if f.field}
+        return worst_first(
+            [*self.findings, *(f for f in more if (f.entity, f.field) not in faulted)]
+        )
 
 
 class Source:

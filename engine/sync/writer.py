@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from collections import defaultdict
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import dataclass
@@ -50,7 +51,7 @@ class Writer:
         self._judge = judge
         self._recorder = recorder
         self._options = options
-        self._databases = asyncio.Lock()
+        self._databases: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
 
     async def send(self, gateway: Gateway, config: Config, gate: Gate, attempt: Attempt) -> bool:
         """False if it had the config. Raises `Rejected`, `GatewayError` or what `gate` does."""
@@ -64,8 +65,10 @@ class Writer:
             try:
                 if not gateway.has_database:
                     return await self._send_whole(gateway, config, gate, attempt)
-                # One at a time, so that nodes which share a database find it written.
-                async with self._databases:
+                # Nodes that may share a database take turns, so that the second finds it written.
+                # Only its name is compared, since one host can have several.
+                assert gateway.node
+                async with self._databases[str(gateway.node.database).rpartition("/")[2]]:
                     return await self._sync(gateway, config, gate, attempt)
             except Rejected as rejection:
                 raise Rejected(await self._judge.masked(rejection.findings, config)) from None

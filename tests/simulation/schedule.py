@@ -192,6 +192,7 @@ def untruths(world):
 def run(seed, folder):
     """The violations in one schedule."""
     walker.chance.seed(seed)
+    folder.mkdir(exist_ok=True)
     world = World(folder, random.Random(seed))
     with asyncio.Runner(loop_factory=VirtualLoop) as runner:
         runner.run(Schedule(world).run())

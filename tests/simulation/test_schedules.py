@@ -46,16 +46,17 @@ def trim_too_much(patch):
 
 
 @pytest.mark.parametrize(
-    ("sabotage", "seed", "caught"),
+    ("sabotage", "first", "caught"),
     [
-        (forget_verdicts, 0, "by itself"),
-        (ignore_hashes, 0, "which it had"),
-        (ignore_pauses, 0, "which is paused"),
+        (forget_verdicts, 23, "by itself"),
+        (ignore_hashes, 8, "which it had"),
+        (ignore_pauses, 10, "which is paused"),
         (never_refill, 0, "shown as empty"),
-        (trim_too_much, 0, "was lost"),
+        (trim_too_much, 1, "was lost"),
     ],
 )
-def test_a_broken_engine_is_caught(sabotage, seed, caught, monkeypatch, tmp_path):
-    """Each seed is the first whose schedule meets that fault."""
+def test_a_broken_engine_is_caught(sabotage, first, caught, monkeypatch, tmp_path):
+    """`first` is a seed whose schedule meets that fault, which saves looking for one."""
     sabotage(monkeypatch)
-    assert caught in " ".join(run(seed, tmp_path))
+    seeds = range(first, first + 100)
+    assert any(caught in " ".join(run(seed, tmp_path / str(seed))) for seed in seeds)

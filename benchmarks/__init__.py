@@ -1,0 +1,1 @@
+"""Speed and memory, each beside its floor. Run `python -m benchmarks --help`."""

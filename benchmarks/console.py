@@ -1,0 +1,76 @@
+"""How soon the console starts, and how soon it answers a key."""
+
+import statistics
+import sys
+import time
+from collections.abc import Iterator
+
+from benchmarks.common import KONGTUI, Figure, Setup, document, simulated, timed
+from benchmarks.terminal import Terminal, console
+
+_CURSOR = r"\x1b\[(%s);1H(?:\x1b\[[0-9;]*m)*▌"
+_BETWEEN_KEYS = 0.1
+
+
+def start(setup: Setup) -> Iterator[Figure]:
+    bare = statistics.median(timed([sys.executable, "-c", ""]) for _ in range(5))
+    seconds = statistics.median(timed([*KONGTUI, "--help"]) for _ in range(5))
+    yield Figure(
+        "`--help`", f"{seconds:.2f} s", f"{bare:.2f} s for Python", "0.25 s", seconds <= 0.25
+    )
+    frames = []
+    with simulated(3) as fleet:
+        fleet.ask("hang")
+        for _ in range(5):
+            started = time.perf_counter()
+            with console(setup.command(fleet.urls)) as terminal:
+                assert terminal.wait_for("kongtui")
+                frames.append(time.perf_counter() - started)
+    seconds = statistics.median(frames)
+    floor = statistics.median(timed([sys.executable, "-c", "import textual.app"]) for _ in range(5))
+    work = "First frame, with gateways that never answer"
+    yield Figure(work, f"{seconds:.2f} s", f"{floor:.2f} s to import Textual", "1 s", seconds <= 1)
+
+
+def _delays(terminal: Terminal) -> Iterator[float]:
+    """Moves the cursor up and down, and times each key until its line is drawn."""
+    terminal.press("gjj")
+    terminal.watch(1)
+    terminal.press("j")
+    found = terminal.wait_for(_CURSOR % r"\d+")
+    assert found
+    row, step = int(found[1]), -1
+    while True:
+        terminal.watch(_BETWEEN_KEYS)
+        started = time.perf_counter()
+        terminal.press("k" if step < 0 else "j")
+        # The banner grows and shrinks, so any line but the old one counts.
+        found = terminal.wait_for(_CURSOR % rf"(?!{row};)\d+", 5)
+        yield time.perf_counter() - started
+        row, step = int(found[1]) if found else 0, -step
+
+
+def keys(setup: Setup) -> Iterator[Figure]:
+    path = setup.write(document(100))
+    with simulated(1000) as fleet:
+        timed(setup.command(fleet.urls, "push", "-f", path, "--yes", "--wave", "500"))
+        (old,) = fleet.ask("hashes")
+        with console(setup.command(fleet.urls, "-f", path, "--sync")) as terminal:
+            assert terminal.wait_for(r"1,?000 in sync")
+            terminal.press("o")  # By name, so that the lines hold still.
+            delays = _delays(terminal)
+            quiet = [next(delays) for _ in range(100)]
+            setup.write(document(50_000))
+            busy: list[float] = []
+            deadline = time.perf_counter() + 600
+            while old in fleet.ask("hashes"):
+                assert time.perf_counter() < deadline, "the push did not end"
+                busy += [next(delays) for _ in range(20)]
+    usual, slow = (1000 * statistics.quantiles(run, n=20)[-1] for run in (quiet, busy))
+    yield Figure(
+        f"Key to repaint, 1,000 gateways, during a 50,000-entity push ({len(busy)} keys)",
+        f"95th percentile {slow:.0f} ms, worst {1000 * max(busy):.0f} ms",
+        f"{usual:.0f} ms with no push",
+        "50 ms, 250 ms",
+        slow < 50 and max(busy) < 0.25,
+    )
