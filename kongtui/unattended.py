@@ -8,6 +8,7 @@ import sys
 from contextlib import AsyncExitStack, suppress
 from typing import Any
 
+from engine.sync.engine import Engine
 from engine.sync.views import Snapshot
 from engine.text import printable
 from kongtui import shapes, show
@@ -29,6 +30,15 @@ async def run(call: Call) -> bool:
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
     engine = await call.open()
     call.spinner.stop()
+    while await _keep(call, engine, stop):
+        engine = await call.session.open(engine.snapshot().fleet)
+    log.info("stopping")
+    call.answer(lambda: {"ok": True}, lambda: None)
+    return True
+
+
+async def _keep(call: Call, engine: Engine, stop: asyncio.Event) -> bool:
+    """Returns True if the fleet must be opened again."""
     async with AsyncExitStack() as stack:
         if address := call.given["listen"]:
             from kongtui.endpoints import serving
@@ -38,22 +48,21 @@ async def run(call: Call) -> bool:
             await engine.stand_for_leader()
         engine.start()
         told: set[tuple[int, str]] = set()
-        while not stop.is_set():
+        while not (stop.is_set() or engine.superseded):
             lines = _state_of(engine.snapshot())
             for level, text in (line for line in lines if line not in told):
                 log.log(level, "%s", text)
             told = set(lines)
             with suppress(TimeoutError):
                 await asyncio.wait_for(stop.wait(), min(_LOOK, call.options.interval))
-        log.info("stopping")
-    call.answer(lambda: {"ok": True}, lambda: None)
-    return True
+    return not stop.is_set()
 
 
 def _state_of(snapshot: Snapshot) -> list[tuple[int, str]]:
     """Each of these is logged when it becomes true."""
     source = f", source {snapshot.source}" if snapshot.source else ""
     lines = [(logging.INFO, f"{snapshot.mode}: {show.where(snapshot)}{source}")]
+    lines.append((logging.INFO, f"history is in {snapshot.store}"))
     for alert in snapshot.alerts:
         place = f" ({alert.place})" if alert.place else ""
         if alert.remedy != "rollout":

@@ -1,6 +1,7 @@
 """The commands that change a fleet. Each returns whether all is well."""
 
 import asyncio
+import math
 import signal
 import sys
 from collections import Counter
@@ -12,7 +13,7 @@ from engine.errors import BadInput, Refused
 from engine.sync.engine import CONTROLLER_WARNING, Engine
 from engine.sync.plan import Plan
 from engine.sync.views import Delivery, RolloutView, Snapshot
-from engine.sync.words import some
+from engine.sync.words import paused_by, some
 from kongtui import shapes, show
 from kongtui.call import Call
 from kongtui.output import say
@@ -144,6 +145,8 @@ async def pause(call: Call) -> bool:
         text = f"Paused {some(names)}: nothing is written there until `kongtui resume {names[0]}`."
     else:
         text = f"Paused {show.where(engine.snapshot())}: nothing new rolls out until it is resumed."
+    if given["seconds"] and (made.until or math.inf) > made.time + given["seconds"] + 1:
+        text += f" It was {paused_by(made)} already, and that longer pause stands."
     data = {"ok": True, "paused": True, "gateways": names, "pause": shapes.pause_json(made)}
     call.answer(lambda: data, lambda: say(text))
     return True

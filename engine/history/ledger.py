@@ -29,6 +29,8 @@ class Revision(msgspec.Struct, frozen=True, kw_only=True):
     trial: bool = False
     landed: int = 0
     """Its place in the order in which revisions became the fleet's config; 0 if it never did."""
+    judged: int = 0
+    """Its place in the order in which outcomes were given. The last verdict on a body holds."""
     databases: tuple[str, ...] = ()
     """If it was read from databases, those: the only ones that it may be sent to."""
     series: int | None = None
@@ -103,12 +105,16 @@ class Ledger(msgspec.Struct, kw_only=True):
             for r in self.revisions
         ]
 
+    def judge(self, number: int, outcome: Outcome, **changes: object) -> None:
+        turn = 1 + max(r.judged for r in self.revisions)
+        self.amend(number, outcome=outcome, judged=turn, **changes)
+
     def land(self, number: int) -> None:
         self.amend(number, landed=1 + max(r.landed for r in self.revisions))
 
     def settle_on(self, number: int) -> None:
         """Make a revision the one that the fleet should run and can fall back to."""
-        self.amend(number, outcome="valid", trial=False)
+        self.judge(number, "valid", trial=False)
         self.land(number)
         self.wanted = self.last_valid = number
 

@@ -18,9 +18,11 @@ _HINT = "Correct it and push again."
 class Rejected(KongtuiError):
     """The gateway's verdict on a config. Sending it again will not help."""
 
-    def __init__(self, findings: Sequence[Finding]) -> None:
+    def __init__(self, findings: Sequence[Finding], status: int = 400) -> None:
         super().__init__(findings[0].message, findings[0].hint)
         self.findings = findings
+        self.status = status
+        """A 400 is about the config. A 413 or a 500 may be about this one gateway."""
 
 
 def is_verdict(reply: Reply) -> bool:
@@ -96,7 +98,9 @@ def _nested(body: dict[str, Any], sent: Config) -> Iterator[Finding]:
 
 def _find(config: Config, entity_type: str, name: object) -> Entity | None:
     table = config.of(entity_type)
-    return table.get(str(name)) or next((e for e in table.values() if e.id == name), None)
+    # A plugin's name tells it from others only if it is used once.
+    found = [e for e in table.values() if name in (e.key, e.id, e.fields.get("name"))]
+    return found[0] if name and len(found) == 1 else None
 
 
 def _leaves(value: Any, path: str | None = None) -> Iterator[tuple[str | None, str]]:

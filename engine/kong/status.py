@@ -68,6 +68,7 @@ async def read_status(admin: Admin, timeout: float | None = None) -> Status:
 
 @dataclass(frozen=True, slots=True)
 class Node:
+    id: str
     build: Build
     bundled: frozenset[str]
     """Enterprise plugins that report the gateway's own version, and so came with it."""
@@ -106,6 +107,7 @@ def _node(root: Mapping[str, Any]) -> Node:
         if ":" in address and "proxy_protocol" not in flags
     }
     return Node(
+        str(root.get("node_id")),
         build,
         bundled,
         None if build.dbless else database,

@@ -50,7 +50,7 @@ async def send_whole(admin: Admin, rendered: Rendered, gate: Callable[[], Awaita
             if reply.status in (200, 201, 304):
                 break
             if is_verdict(reply):
-                raise Rejected(explain_config(reply, rendered.settled))
+                raise Rejected(explain_config(reply, rendered.settled), reply.status)
             raise reply.failure()
         except GatewayError as failure:
             if not failure.passing:
@@ -60,7 +60,7 @@ async def send_whole(admin: Admin, rendered: Rendered, gate: Callable[[], Awaita
                 return
             crashes += failure.cause == "crashed"
             if crashes == 2:
-                raise Rejected(explain_config(reply, rendered.settled)) from None
+                raise Rejected(explain_config(reply, rendered.settled), reply.status) from None
             if attempt == _ATTEMPTS - 1:
                 raise
     for pause in (0.1, 0.4, 1.5, 0):

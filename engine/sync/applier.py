@@ -3,12 +3,14 @@
 import asyncio
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 
 from engine.config.finding import errors, worst_first
-from engine.errors import KongtuiError, Refused, StoreError
+from engine.errors import Refused, StoreError
 from engine.history.ledger import Ledger, Pause, Revision
 from engine.history.store import LOCK_WAIT, Held
+from engine.kong.failures import GatewayError
 from engine.sync import bookkeeping, decide, pauses
 from engine.sync.gateway import Gateway
 from engine.sync.parts import Parts
@@ -46,10 +48,20 @@ class Applier:
         self, plan: Plan, message: str, *, resume: bool, may_go_on: Callable[[], str | None]
     ) -> RolloutView:
         journal = self._parts.journal
-        require_unpaused(plan, await journal.refresh(), resume)
-        if plan.kind == "revert" and not (plan.trial or plan.repair):
-            # Before the lock: this is what stops a rollout that holds it.
-            await pauses.hold_for_revert(journal, message or plan.title.lower())
+        _require_current(plan, await journal.refresh(), resume)
+        if plan.kind == "push" or plan.trial or plan.repair:
+            return await self._with_lock(plan, message, resume, may_go_on)
+        # Before the lock: this is what stops a rollout that holds it.
+        await pauses.hold_for_revert(journal, message or plan.title.lower())
+        try:
+            return await self._with_lock(plan, message, resume, may_go_on)
+        except Refused as refusal:
+            raise Refused(refusal.message, f"{refusal.hint} The fleet is paused now.") from None
+
+    async def _with_lock(
+        self, plan: Plan, message: str, resume: bool, may_go_on: Callable[[], str | None]
+    ) -> RolloutView:
+        journal = self._parts.journal
         try:
             async with asyncio.timeout(LOCK_WAIT):
                 await self._turn.acquire()
@@ -57,14 +69,16 @@ class Applier:
             raise Refused("A rollout is under way.", "Wait for it, or abort it.") from None
         try:
             async with journal.writing() as lock:
-                ledger = await journal.refresh()
-                require_unpaused(plan, ledger, resume)
-                if decide.basis(ledger) != plan.basis:
-                    message = "Another push or revert landed after this plan was made."
-                    raise Refused(message, "Look at the new plan. Nothing was sent.")
+                before = await journal.refresh()
+                _require_current(plan, before, resume)
                 if plan.blocked:
                     return await self._block(plan, message)
-                return await self._roll_out(plan, message, lock, resume, may_go_on)
+
+                def reason_to_stop(ledger: Ledger) -> str | None:
+                    pause = ledger.fleet_pause(time.time())
+                    return paused_by(pause) if pause and pause != before.pause else may_go_on()
+
+                return await self._roll_out(plan, message, resume, lock, reason_to_stop)
         finally:
             self._rollout, self._early_orders = None, []
             self._turn.release()
@@ -87,24 +101,25 @@ class Applier:
         self,
         plan: Plan,
         message: str,
-        lock: Held,
         resume: bool,
-        may_go_on: Callable[[], str | None],
+        lock: Held,
+        reason_to_stop: Callable[[Ledger], str | None],
     ) -> RolloutView:
         parts, journal = self._parts, self._parts.journal
         progress = Progress(plan)
         cargoes = self._cargoes(plan, progress)
-        meant = (parts.roster.get(step.name) for step in plan.steps if step.cargo)
-        if plan.staged and (first := next((g for g in meant if g and g.serves_traffic), None)):
-            await Verifier(parts.roster, parts.judge, parts.options).require_proxy(first)
+        if plan.staged:
+            meant = [g for step in plan.steps if step.cargo and (g := parts.roster.get(step.name))]
+            await Verifier(parts.roster, parts.judge, parts.options).require_proxies(meant)
         await clear_abandoned(parts)
         if resume:
             await pauses.lift_for(journal, plan)
+        before = journal.ledger
         mark = Pause(journal.who, time.time(), f"trial: {message or plan.title.lower()}")
         revision = await self._begin(plan, mark, message)
         progress.revision, self.progress = revision.number, progress
         rollout = self._rollout = Rollout(
-            parts, plan, progress, lock, own_pause=mark, may_go_on=may_go_on
+            parts, plan, progress, lock, own_pause=mark, reason_to_stop=reason_to_stop
         )
         for order in self._early_orders:
             rollout.steer(order)
@@ -113,7 +128,7 @@ class Applier:
             names = [gateway.name for gateway in cargoes]
             await journal.log(plan.kind, "started", text, names, revision.number, message)
         await rollout.run(cargoes)
-        return await self._end(plan, revision, rollout, progress, mark, message)
+        return await self._end(plan, revision, rollout, progress, before, mark, message)
 
     def _cargoes(self, plan: Plan, progress: Progress) -> dict[Gateway, Cargo]:
         """The gateways to write to. Time has passed since the plan was shown."""
@@ -156,6 +171,7 @@ class Applier:
         revision: Revision,
         rollout: Rollout,
         progress: Progress,
+        before: Ledger,
         mark: Pause,
         message: str,
     ) -> RolloutView:
@@ -169,6 +185,8 @@ class Applier:
             if rollout.failure:
                 bookkeeping.reject(ledger, plan, revision, rollout.failure)
             elif cut_short:
+                if rollout.refusals and not took:
+                    bookkeeping.take_back(ledger, before)
                 bookkeeping.leave_unfinished(ledger, revision.number, cut_short)
             else:
                 bookkeeping.land(ledger, plan, revision)
@@ -198,19 +216,24 @@ class Applier:
         written = progress.names("applied", "rolled-back", "rejected", "failed")
         await parts.journal.log(plan.kind, outcome, summary, written, revision.number, message)
         refused = [
-            replace(f, gateways=(g.name,)) for g, found in rollout.refusals.items() for f in found
+            replace(f, gateways=(g.name,))
+            for g, no in rollout.refusals.items()
+            for f in no.findings
         ]
         return progress.finish(outcome == "done", summary, worst_first([*plan.findings, *refused]))
 
     async def _note_refusals(self, plan: Plan, rollout: Rollout) -> None:
         configs = {step.name: step.cargo.config for step in plan.steps if step.cargo}
-        for gateway, findings in rollout.refusals.items():
-            try:
-                await self._parts.observer.note_refusal(
-                    gateway, configs[gateway.name], cause(findings)
-                )
-            except KongtuiError:
-                continue
+        for gateway, rejection in rollout.refusals.items():
+            with suppress(GatewayError):
+                await self._parts.observer.note_refusal(gateway, configs[gateway.name], rejection)
+
+
+def _require_current(plan: Plan, ledger: Ledger, resume: bool) -> None:
+    require_unpaused(plan, ledger, resume)
+    if decide.basis(ledger) != plan.basis:
+        message = "Another push or revert landed after this plan was made."
+        raise Refused(message, "Look at the new plan. Nothing was sent.")
 
 
 def require_unpaused(plan: Plan, ledger: Ledger, resume: bool) -> None:
@@ -230,4 +253,3 @@ async def clear_abandoned(parts: Parts) -> None:
         )
         text = f"the rollout of r{intent.revision} by {intent.who} did not finish"
         await journal.log("recover", "stopped", text, (), intent.revision)
-    journal.abandoned = False

@@ -27,7 +27,10 @@ def begin(
     for sent in numbered.values():
         ledger.refusals.pop(sent.digest or "", None)
     if plan.trial:
-        ledger.gateway_pauses |= {step.name: mark for step in plan.steps if step.cargo}
+        free = [
+            s.name for s in plan.steps if s.cargo and not ledger.gateway_pause(s.name, mark.time)
+        ]
+        ledger.gateway_pauses |= dict.fromkeys(free, mark)
     elif plan.staged:
         ledger.wanted = ledger.wanted or ledger.last_valid
         for step in plan.steps:
@@ -37,7 +40,7 @@ def begin(
                 ledger.pins[database] = own.number
     elif not plan.repair:
         for number in plan.leaving:
-            ledger.amend(number, outcome="reverted")
+            ledger.judge(number, "reverted")
         ledger.pins = {
             databases[step.name]: numbered[step.cargo.revision].number
             for step in plan.steps
@@ -72,9 +75,15 @@ def land(ledger: Ledger, plan: Plan, revision: Revision) -> None:
 
 def reject(ledger: Ledger, plan: Plan, revision: Revision, problem: str) -> None:
     ledger.intent = None
-    ledger.amend(revision.number, outcome="rejected", problem=problem)
+    ledger.judge(revision.number, "rejected", problem=problem)
     if not plan.trial:
         ledger.wanted = revision.number
+
+
+def take_back(ledger: Ledger, before: Ledger) -> None:
+    """Undo what `begin` moved, for a revert that no gateway would take."""
+    ledger.wanted, ledger.last_valid, ledger.pins = before.wanted, before.last_valid, before.pins
+    ledger.revisions = [before.get(r.number) or r for r in ledger.revisions]
 
 
 def block(ledger: Ledger, plan: Plan, problem: str, message: str) -> Revision:

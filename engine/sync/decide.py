@@ -2,10 +2,9 @@
 
 import math
 from collections import Counter
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Collection, Hashable, Iterable, Sequence
 from typing import TypeVar
 
-from engine.config.diff import Change
 from engine.config.finding import Finding
 from engine.config.model import Config
 from engine.history.ledger import Ledger, Revision
@@ -35,7 +34,8 @@ def is_bad(revision: Revision) -> bool:
 def barred(ledger: Ledger, digest: str | None) -> Revision | None:
     """The revision that keeps this content from being sent unasked: its last verdict, if bad."""
     judged = [r for r in ledger.with_digest(digest) if r.outcome != "observed"]
-    return judged[0] if judged and is_bad(judged[0]) else None
+    last = max(judged, key=lambda r: r.judged, default=None)
+    return last if last and is_bad(last) else None
 
 
 def goals(ledger: Ledger, database: str | None) -> list[Revision]:
@@ -86,6 +86,40 @@ def is_unfinished(revision: Revision) -> bool:
     return revision.pushed and revision.outcome == "observed" and not revision.landed
 
 
+def commonest(ledger: Ledger, running: Sequence[Revision]) -> Revision | None:
+    """What the fleet is on. In a tie it is the newest, and with nothing running, the last valid."""
+    counts = Counter(revision.number for revision in running)
+    usual = max(counts, key=lambda number: (counts[number], number), default=ledger.last_valid)
+    return ledger.get(usual)
+
+
+def failed_attempt(ledger: Ledger, running: Collection[Revision]) -> Revision | None:
+    """The newest change, if it never became the fleet's config. A trial ends once put back."""
+    for revision in reversed(ledger.revisions):
+        if revision.number <= (ledger.wanted or 0):
+            break
+        if is_unfinished(revision) and (not revision.trial or revision in running):
+            return revision
+    wanted = ledger.get(ledger.wanted)
+    return wanted if wanted and wanted.outcome == "rejected" else None
+
+
+def revert_aim(
+    ledger: Ledger, database: str | None, target: Revision | None, undone: Revision | None
+) -> Revision | None:
+    """A database goes back to what it held itself, unless a pushed revision covers it."""
+    own = own_revision(ledger, database, undone) if undone else None
+    if target and target.databases:
+        return own if undone else target if target.fits(database) else None
+    return target if target and target.pushed else own or target
+
+
+def left_behind(target: Revision, revisions: Iterable[Revision | None]) -> tuple[int, ...]:
+    """Those that a revert to `target` marks as reverted."""
+    left = {r.number for r in revisions if r and r.digest != target.digest and not is_bad(r)}
+    return tuple(sorted(left))
+
+
 def revert_choices(ledger: Ledger, current: Revision) -> list[Revision]:
     """Where a revert from `current` may go, best first."""
     return sorted(
@@ -121,17 +155,22 @@ def basis(ledger: Ledger) -> int:
     return max((r.landed for r in ledger.revisions if r.outcome == "valid"), default=0)
 
 
+def database_basis(ledger: Ledger) -> tuple[int | None, int]:
+    """Moves when any kongtui has written to a database, or what is ours there may differ."""
+    return ledger.wanted, ledger.database_writes
+
+
 def wave_size(gateways: int, chosen: int | None) -> int:
     return chosen or min(math.ceil(gateways / 4), LARGEST_WAVE)
 
 
-def delete_guard(before: Config, changes: Sequence[Change]) -> Finding | None:
+def delete_guard(before: Config, after: Config) -> Finding | None:
     """A source that was half read looks like a wish to delete much."""
-    deleted = Counter(change.type for change in changes if change.action == "delete")
     for entity_type in ("routes", "consumers"):
-        count, total = deleted[entity_type], len(before.of(entity_type))
-        if count > HANDFUL and 3 * count > total:
-            message = f"this would delete {count} of {total} {entity_type}"
+        had = before.of(entity_type)
+        count = len(had.keys() - after.of(entity_type).keys())
+        if count > HANDFUL and 3 * count > len(had):
+            message = f"this would delete {count} of {len(had)} {entity_type}"
             return Finding("error", "mass-delete", message, _GUARD_HINT)
     return None
 

@@ -29,7 +29,7 @@ from engine.sync.rollout import Order
 from engine.sync.scope import Scope, scope_of
 from engine.sync.snapshot import findings_of, gateway_views
 from engine.sync.source import Reading, Source
-from engine.sync.views import Mode, RolloutView, Snapshot
+from engine.sync.views import Alert, Mode, RolloutView, Snapshot
 
 if TYPE_CHECKING:
     from engine.cluster.cluster import Cluster
@@ -58,13 +58,16 @@ class Engine:
         self._cluster = cluster
         self._parts = parts = Parts(options, find, store, source)
         self._pushes = PushPlanner(parts.journal, parts.judge, parts.surveyor, options.rollout)
-        self._reverts = RevertPlanner(parts.journal, parts.judge, parts.recorder, parts.surveyor)
+        self._reverts = RevertPlanner(parts)
         self._applier = Applier(parts)
         self._review = Review(parts)
         self._keeper = Keeper(parts, self._why_not_unattended)
         self._follower = Follower(parts, self._plan_followed, self._apply_followed)
         self._keeps = options.sync
-        self._started = False
+        self._started = self._closing = False
+        self._minded: set[str] = set()
+        self.superseded = False
+        """The team's history has appeared in the cluster since this engine opened a local one."""
         self._claim: Claim | None = None
         self._exits = AsyncExitStack()
         self.inspector = Inspector(parts, self._controller_events)
@@ -87,10 +90,22 @@ class Engine:
         """Watch the fleet from now on, and keep or follow it if the options say so."""
         parts, self._started = self._parts, True
         parts.roster.watch()
-        parts.tasks.start("pulse", self._pulse)
-        parts.tasks.start("history", self._watch_history)
+        parts.tasks.keep("pulse", self._pulse)
+        parts.tasks.keep("history", self._watch_history)
         if parts.tracker:
-            parts.tasks.start("source", parts.tracker.follow, parts.tasks.wake)
+            parts.tasks.keep("source", parts.tracker.follow, parts.tasks.wake)
+
+    def watch_for_shared_state(self) -> None:
+        """Two histories of one fleet would each miss the other's pauses and lock."""
+
+        async def watch(cluster: "Cluster") -> None:
+            while not self.superseded:
+                await asyncio.sleep(self.options.interval)
+                with suppress(KongtuiError):
+                    self.superseded = await cluster.has_state(self._parts.roster.fleet)
+
+        if self._cluster:
+            self._parts.tasks.start("shared", watch, self._cluster)
 
     async def stand_for_leader(self) -> None:
         """Where state is shared, only one of several unattended engines keeps and follows."""
@@ -101,7 +116,7 @@ class Engine:
             self._claim = await self._exits.enter_async_context(election)
 
     async def close(self) -> None:
-        self._keeps = False
+        self._closing = True
         self._applier.steer("stop")
         with suppress(TimeoutError):
             await asyncio.wait_for(self._applier.idle(), _STOP_WAIT)
@@ -116,7 +131,7 @@ class Engine:
             return "read-only"
         if self._parts.roster.managed:
             return "managed"
-        if not (self._keeps and self._started):
+        if not (self._keeps and self._started) or self._closing or self.superseded:
             return "watching"
         if self._claim and not self._claim.leading:
             return "standby"
@@ -156,6 +171,8 @@ class Engine:
         )
         rolling = self._applier.busy
         alerts = alerts_of(snapshot, parts, self._keeper, self._follower, rolling=rolling)
+        if self.superseded and snapshot.write_refusal:
+            alerts = (Alert("error", snapshot.write_refusal), *alerts)
         return replace(snapshot, alerts=alerts)
 
     async def source(self) -> Reading | None:
@@ -177,9 +194,8 @@ class Engine:
         self, to: int | None = None, gateways: Sequence[str] = (), keep_targets: bool | None = None
     ) -> Plan:
         scope = await self._scope(gateways)
-        basis, managed = self._basis(), self._parts.roster.fleet.controller is not None
-        plan = await self._reverts.plan(to, scope, keep_targets=keep_targets, managed=managed)
-        return self._finish(plan, basis)
+        basis = self._basis()
+        return self._finish(await self._reverts.plan(to, scope, keep_targets), basis)
 
     async def apply(
         self, plan: Plan, *, message: str = "", resume: bool = False, allow_deletes: bool = False
@@ -188,7 +204,16 @@ class Engine:
         self.require_writable()
         if plan.guards and not plan.blocked and not allow_deletes:
             raise Refused(f"Refused: {plan.guards[0].message}.", plan.guards[0].hint)
-        outcome = await self._applier.apply(plan, message, resume=resume, may_go_on=self._why_not)
+        if plan.staged and not (plan.trial or plan.blocked):
+            self._mind(plan)
+        try:
+            outcome = await self._applier.apply(
+                plan, message, resume=resume, may_go_on=self._why_not
+            )
+        finally:
+            self._minded = set()
+            if not self._started:
+                await self._parts.tasks.close()
         self._keeps = self._keeps or not plan.blocked
         return outcome
 
@@ -235,10 +260,22 @@ class Engine:
         roster.update()
         return await pauses.pause(journal, (), reason)
 
+    def _mind(self, plan: Plan) -> None:
+        """While a rollout holds the lock, nobody else can refill a gateway that restarts."""
+        parts = self._parts
+        meant = {step.name for step in plan.steps if step.cargo}
+        self._minded = {g.name for g in parts.roster if g.name in meant and not g.empty}
+        parts.roster.watch()
+        parts.tasks.keep("pulse", self._pulse)
+
     def _write_refusal(self) -> Refused | None:
         controller = self._parts.roster.fleet.controller
         if self.options.read_only:
             return read_only_refusal()
+        if self.superseded:
+            return Refused(
+                "This fleet's history has moved to the cluster.", "Open the fleet again."
+            )
         if not controller or not controller.running or self.options.rollout.force:
             return None
         way = "Stop it with `kongtui pause --controller`, or give"
@@ -254,7 +291,8 @@ class Engine:
         return refusal.message if refusal else None
 
     def _why_not_unattended(self) -> str | None:
-        return None if self.mode in ("keeping", "following") else f"kongtui is now {self.mode}"
+        writes = self.mode in ("keeping", "following") or (self.mode == "watching" and self._minded)
+        return None if writes else f"kongtui is now {self.mode}"
 
     def _basis(self) -> int:
         return decide.basis(self._parts.journal.ledger)
@@ -279,7 +317,8 @@ class Engine:
         notes, controller = plan.notes, self._parts.roster.fleet.controller
         if controller and controller.running and self.options.rollout.force:
             notes += (f"This will not hold: {controller.name} overwrites it at its next change.",)
-        return replace(plan, basis=basis, notes=notes, refusal=self._write_refusal())
+        pause = self._parts.journal.ledger.fleet_pause(time.time())
+        return replace(plan, pause=pause, basis=basis, notes=notes, refusal=self._write_refusal())
 
     async def _plan_followed(self, reading: Reading) -> Plan:
         return await self._plan_push(reading, ())
@@ -320,7 +359,9 @@ class Engine:
             rolling = self._follower.tick()
         if mode in ("keeping", "following"):
             self._keeper.tick(rolling=rolling)
-        if not rolling:
+        elif mode == "watching" and self._minded:
+            self._keeper.tick(rolling=True, only=self._minded)
+        if self._started and not rolling:
             self._review.tick()
 
     async def _watch_history(self) -> None:

@@ -30,6 +30,7 @@ class Follower:
         self._plan = plan
         self._apply = apply
         self._handled: Reading | None = None
+        self._last_digest: str | None = None
         self._failures = 0
         self._not_before = 0.0
         self._guarded: tuple[Reading, str] | None = None
@@ -52,17 +53,17 @@ class Follower:
         wanted, config = ledger.get(ledger.wanted), reading.whole
         if config is None:
             # A file that is gone was never an attempt, and a broken one is recorded once.
-            gone = reading.config is None and not any(f.file for f in reading.findings)
-            done = gone or bool(wanted and wanted.problem == cause(errors(reading.findings)))
+            done = reading.missing or bool(
+                wanted and wanted.problem == cause(errors(reading.findings))
+            )
         else:
-            last = self._handled.whole if self._handled else None
             done = (
                 bool(wanted and wanted.digest == config.digest and wanted.outcome == "valid")
                 or bool(decide.barred(ledger, config.digest))
-                or (last is not None and last.digest == config.digest and not self._guarded)
+                or (config.digest == self._last_digest and not self._guarded)
             )
         if done:
-            self._handled = reading
+            self._handle(reading)
         return None if done else reading
 
     def tick(self) -> bool:
@@ -97,7 +98,12 @@ class Follower:
             if self._back_off() == 1:
                 await journal.log("push", "failed", f"the source has to wait: {error.message}")
             return
+        self._handle(reading)
+
+    def _handle(self, reading: Reading) -> None:
         self._handled, self._failures = reading, 0
+        if not reading.missing:
+            self._last_digest = None if reading.whole is None else reading.whole.digest
 
     def _back_off(self) -> int:
         self._failures += 1

@@ -1,6 +1,5 @@
 """The last look before every write, so that a pause stops a rollout wherever it is made."""
 
-import time
 from collections.abc import Callable
 
 from engine.errors import Refused
@@ -42,8 +41,3 @@ def gate_for(
             raise Refused(paused_by(hold[1]))
 
     return gate
-
-
-def new_fleet_pause(ledger: Ledger, known: Pause | None) -> str | None:
-    pause = ledger.fleet_pause(time.time())
-    return paused_by(pause) if pause and pause != known else None

@@ -41,6 +41,8 @@ class Owned:
     tables: dict[str, list[dict[str, Any]]]
     config: Config
     read_at: float
+    basis: object
+    """What history said of databases before the read. If that has moved, it is read again."""
 
 
 @dataclass(frozen=True)
@@ -169,6 +171,11 @@ class Gateway:
         """Also of a gateway that is down, which may come back with that config."""
         config_hash = self._last_hash
         return self.mark_for(config_hash) if config_hash else None
+
+    @property
+    def incarnation(self) -> str:
+        """With a new node id, a gateway starts with a clean slate."""
+        return f"{self.name} {self.node.id if self.node else ''}"
 
     def mark_for(self, config_hash: str) -> str:
         return f"{self.version}/{config_hash}"

@@ -12,8 +12,9 @@ from typing import TypeVar
 
 from engine.config.model import Config
 from engine.errors import BadInput, Refused, StoreError
-from engine.history.ledger import Event, Ledger, Outcome, Revision
+from engine.history.ledger import Event, Intent, Ledger, Revision
 from engine.history.store import LOCK_WAIT, Held, Store
+from engine.sync.decide import basis
 from engine.sync.tasks import Memo, log
 
 T = TypeVar("T")
@@ -39,8 +40,9 @@ class Journal:
         self.problem: StoreError | None = None
         self.from_env: frozenset[str] = frozenset()
         """Of every config met: a gateway's copy of such a value is no less secret."""
-        self.abandoned = False
-        """The ledger's rollout has no process behind it."""
+        self.moved_at = 0.0
+        """When a push or revert was last seen to land."""
+        self._dead: Intent | None = None
         self._wake = wake
         self._configs: Memo[Config] = Memo(6)
         self._reading = asyncio.Lock()
@@ -49,6 +51,11 @@ class Journal:
         self._writers = 0
         self._hold = AsyncExitStack()
         self._held: Held | None = None
+
+    @property
+    def abandoned(self) -> bool:
+        """The ledger's rollout has no process behind it."""
+        return self._dead is not None and self._dead == self.ledger.intent
 
     async def refresh(self, max_age: float = 0) -> Ledger:
         loop = asyncio.get_running_loop()
@@ -59,6 +66,8 @@ class Journal:
                 ledger = await self.store.read()
                 self._read_at = started
                 if ledger is not self.ledger:
+                    if basis(ledger) != basis(self.ledger):
+                        self.moved_at = time.time()
                     self.ledger = ledger
                     self._wake.set()
         return self.ledger
@@ -67,12 +76,10 @@ class Journal:
         """Catch up with what other processes have done."""
         intent = (await self.refresh()).intent
         self.events = tuple(await self.store.events(RECENT_EVENTS))
-        if not intent:
-            self.abandoned = False
-        elif not self._writers and not self.abandoned:
+        if intent and not (self._writers or self._taking.locked() or self.abandoned):
             with suppress(Refused):
                 async with self.writing(wait=0):
-                    self.abandoned = (await self.refresh()).intent == intent
+                    self._dead = (await self.refresh()).intent
                     self._wake.set()
 
     async def update(self, change: Callable[[Ledger], T]) -> T:
@@ -110,12 +117,12 @@ class Journal:
         await self.store.put_body(config.digest, data)
         self._configs.put(config.digest, config)
 
-    def draft(self, config: Config | None, origin: str, outcome: Outcome = "observed") -> Revision:
+    def draft(self, config: Config | None, origin: str) -> Revision:
         """A revision that has no number yet."""
         return Revision(
             number=0,
             digest=config.digest if config is not None else None,
-            outcome=outcome,
+            outcome="observed",
             origin=origin,
             time=time.time(),
             author=self.who,

@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from typing import TypeVar
 
 from engine.compat.check import Verdict, check_profile, combine
 from engine.compat.profile import Profile
@@ -24,7 +25,10 @@ from engine.sync.journal import Journal
 from engine.sync.tasks import Memo
 from engine.sync.words import some
 
+K = TypeVar("K")
+V = TypeVar("V")
 _DAY = 86400
+_REMEMBERED = 64
 
 
 def known_shapes(more: Iterable[Schemas] = ()) -> Shapes:
@@ -48,7 +52,7 @@ class Judge:
         self._verdicts: Memo[Memo[Verdict]] = Memo(4)
         self._equal: Memo[bool] = Memo(500)
         self._peers: dict[str, set[Profile]] = {}
-        self._answers: dict[str, Answers] = {}
+        self._answers: dict[tuple[str, str], Answers] = {}
         self._shapes = (-1, known_shapes())
 
     @property
@@ -98,7 +102,7 @@ class Judge:
             if len(profiles) > 20:
                 profiles.clear()
             profiles[config.digest] = profile
-            self._peers.setdefault(config.digest, set()).add(profile)
+            _recent(self._peers, config.digest, set()).add(profile)
         return profiles[config.digest]
 
     async def verdict(self, config: Config, profile: Profile) -> Verdict:
@@ -131,7 +135,7 @@ class Judge:
         """Why this gateway cannot take the config: the check's errors, or a refusal on record."""
         profile = await self.profile(gateway, config)
         refusals = self._journal.ledger.refusals.get(config.digest, {})
-        if said := refusals.get(profile.key) or refusals.get(f"{profile.key} {gateway.name}"):
+        if said := refusals.get(profile.key) or refusals.get(gateway.incarnation):
             hint = "It is not sent there again unless you push it."
             return (Finding("error", "kong-refused", said, hint, (gateway.name,)),)
         return await self.errors(gateway, config)
@@ -227,7 +231,7 @@ class Judge:
         if self._read_only or not asked:
             found = [not_validated("kongtui is read-only" if asked else "its gateways are paused")]
         else:
-            answers = self._answers.setdefault(profile.key, {})
+            answers = _recent(self._answers, (profile.key, config.digest), {})
             try:
                 found = await validate(asked.admin, verdict.rendered, changed, answers)
             except GatewayError as failure:
@@ -237,6 +241,13 @@ class Judge:
 
     def _paused(self, gateway: Gateway) -> bool:
         return self._journal.ledger.gateway_pause(gateway.name, time.time()) is not None
+
+
+def _recent(cache: dict[K, V], key: K, new: V) -> V:
+    """`setdefault`, forgetting the oldest."""
+    if key not in cache and len(cache) >= _REMEMBERED:
+        del cache[next(iter(cache))]
+    return cache.setdefault(key, new)
 
 
 def _tells_more(profile: Profile) -> bool:

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Container
 
 from engine.errors import KongtuiError, Refused
 from engine.history.ledger import Ledger, Revision
@@ -19,6 +19,7 @@ from engine.sync.words import cause
 from engine.sync.writer import Attempt
 
 _LONGEST_WAIT = 30.0
+_ROUNDS_OF_500 = 6
 _WAS = {"empty": "was empty", "pending": "was behind", "drifted": "had drifted"}
 
 
@@ -30,7 +31,7 @@ class Keeper:
         self.doubtful = False
         """The gateways run only configs that history never saw, so they may be another fleet's."""
 
-    def tick(self, *, rolling: bool) -> None:
+    def tick(self, *, rolling: bool, only: Container[str] | None = None) -> None:
         """While a rollout is `rolling`, a gateway on another revision is that rollout's affair."""
         parts, ledger = self._parts, self._parts.journal.ledger
         if parts.journal.abandoned and not rolling:
@@ -41,7 +42,9 @@ class Keeper:
         wanting = [
             (gateway, need)
             for gateway in parts.roster
-            if (need := self._need(gateway)) and (need == "empty" or not rolling)
+            if (only is None or gateway.name in only)
+            and (need := self._need(gateway))
+            and (need == "empty" or not rolling)
         ]
         judged = all(parts.recorder.content(g) or g.trouble for g in running)
         doubtful = bool(wanting and running) and not sure and judged and parts.roster.settled
@@ -79,7 +82,8 @@ class Keeper:
         goal, situation, started = gateway.standing.goal, _situation(gateway), time.monotonic()
         if not goal:
             return
-        what = f"r{goal.number}" + ("" if goal.number == journal.ledger.wanted else " (last valid)")
+        roles = {journal.ledger.last_valid: " (last valid)", journal.ledger.wanted: ""}
+        what = f"r{goal.number}" + roles.get(goal.number, " (the newest that it can take)")
         first_goals = decide.goals(journal.ledger, gateway.database)[:1]
 
         def reason_to_stop(ledger: Ledger) -> str | None:
@@ -96,7 +100,10 @@ class Keeper:
                 try:
                     wrote = await parts.writer.send(gateway, config, gate, Attempt())
                 except Rejected as rejection:
-                    await parts.observer.note_refusal(gateway, config, cause(rejection.findings))
+                    # A gateway that is starting may fail for a while, and must not be left empty.
+                    if rejection.status >= 500 and self._failed(gateway) < _ROUNDS_OF_500:
+                        raise
+                    await parts.observer.note_refusal(gateway, config, rejection)
                     text = f"{gateway.name} refused {what}: {cause(rejection.findings)}"
                     await journal.log("refill", "rejected", text, [gateway.name], goal.number)
                     return
@@ -117,18 +124,21 @@ class Keeper:
             # If it still seems to lack the config, something is amiss, and haste will not help.
             self._back_off(gateway, situation, grow=not wrote)
 
+    def _failed(self, gateway: Gateway) -> int:
+        return self._failures[gateway][1] if gateway in self._failures else 0
+
     def _back_off(self, gateway: Gateway, situation: object, *, grow: bool) -> int:
-        failures = (self._failures[gateway][1] if gateway in self._failures else 0) + grow
+        failures = self._failed(gateway) + grow
         wait = min(0.25 * 2**failures, _LONGEST_WAIT)
         self._failures[gateway] = (situation, failures, asyncio.get_running_loop().time() + wait)
         return failures
 
     async def _recover(self) -> None:
         journal = self._parts.journal
-        abandoned = journal.ledger.intent
         try:
             async with journal.writing():
-                if (await journal.refresh()).intent == abandoned and journal.abandoned:
+                await journal.refresh()
+                if journal.abandoned:
                     await clear_abandoned(self._parts)
         except KongtuiError:
             await asyncio.sleep(self._parts.options.interval)

@@ -122,7 +122,7 @@ class Surveyor:
             gateways = tuple(sorted(names))
             await asyncio.to_thread(layout.add_changes, names, found.changes)
             layout.findings += [replace(f, gateways=gateways) for f in found.findings]
-            if guard := decide.delete_guard(found.before, found.changes):
+            if guard := decide.delete_guard(found.before, config):
                 layout.guards.append(replace(guard, gateways=gateways))
             changed |= {(c.type, c.key): c.after for c in found.changes if c.after}
         if validate and changed:

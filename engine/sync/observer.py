@@ -1,6 +1,7 @@
 """Keeps what is known of each gateway current: its content, its goal, and whether it has that."""
 
 import asyncio
+from collections import deque
 from collections.abc import Sequence
 from contextlib import suppress
 
@@ -8,6 +9,7 @@ from engine.config.finding import Finding
 from engine.config.model import Config
 from engine.errors import KongtuiError, StoreError
 from engine.history.ledger import Ledger
+from engine.kong.rejections import Rejected
 from engine.sync import decide
 from engine.sync.gateway import Gateway, Standing
 from engine.sync.journal import Journal
@@ -15,6 +17,7 @@ from engine.sync.judge import Judge
 from engine.sync.recorder import Recorder
 from engine.sync.roster import Roster
 from engine.sync.tasks import Tasks
+from engine.sync.words import cause
 
 DATABASE_POLLS = 10
 """A database's entities are read once in this many polls."""
@@ -31,8 +34,7 @@ class Observer:
         self._judge = judge
         self._recorder = recorder
         self._interval = interval
-        self._renamed: set[tuple[str, str]] = set()
-        self._database_basis: dict[str, object] = {}
+        self._renamed: deque[tuple[str, str]] = deque(maxlen=1000)
         self._churn: dict[str, tuple[float, int]] = {}
 
     async def survey(self, *, at_once: int = 1) -> None:
@@ -80,16 +82,16 @@ class Observer:
     def _database_due(self, gateway: Gateway, now: float, max_age: float | None = None) -> bool:
         if not gateway.has_database or not gateway.writable:
             return False
-        if self._database_basis.get(gateway.name) != _database_basis(self._journal.ledger):
-            return True
-        age = max_age or DATABASE_POLLS * self._interval
-        return not gateway.owned or now - gateway.owned.read_at > age
+        owned, age = gateway.owned, max_age or DATABASE_POLLS * self._interval
+        basis = decide.database_basis(self._journal.ledger)
+        return not owned or owned.basis != basis or now - owned.read_at > age
 
     async def _read_database(self, gateway: Gateway) -> None:
-        before = _database_basis(self._journal.ledger)
-        await self._recorder.read_database(gateway)
-        # If someone wrote meanwhile, this differs from the ledger's, and it is read again.
-        self._database_basis[gateway.name] = before
+        try:
+            await self._recorder.read_database(gateway)
+        except KongtuiError:
+            gateway.owned = None  # What it held a while ago says nothing of now.
+            raise
         await self._journal.refresh()
 
     async def assess(self, gateway: Gateway) -> None:
@@ -117,11 +119,11 @@ class Observer:
         if mark and standing.has_goal and standing.goal and (digest := standing.goal.digest):
             # Once only, lest two gateways with one hash and two goals take turns for ever.
             if (mark, digest) not in self._renamed and ledger.hashes.get(mark) != digest:
-                self._renamed.add((mark, digest))
+                self._renamed.append((mark, digest))
                 await self._journal.remember(mark, digest)
 
-    async def note_refusal(self, gateway: Gateway, config: Config, said: str) -> None:
-        """It holds for the whole profile, unless a peer shows that the profile can take it."""
+    async def note_refusal(self, gateway: Gateway, config: Config, rejection: Rejected) -> None:
+        """A 400 holds for the whole profile, unless a peer shows that the profile can take it."""
         profile = await self._judge.profile(gateway, config)
         alone = any(
             self._recorder.content(peer) == config.digest
@@ -129,7 +131,8 @@ class Observer:
             and peer.node.build == profile.build
             for peer in self._roster
         )
-        who = f"{profile.key} {gateway.name}" if alone or gateway.has_database else profile.key
+        alone = alone or gateway.has_database or rejection.status != 400
+        who, said = gateway.incarnation if alone else profile.key, cause(rejection.findings)
 
         def note(ledger: Ledger) -> None:
             ledger.refusals.setdefault(config.digest, {})[who] = said
@@ -148,8 +151,3 @@ class Observer:
         await self._recorder.record_all([gateway])
         self._churn[gateway.name] = (loop.time(), self._churn.get(gateway.name, (0, 0))[1] + 1)
         await asyncio.sleep(min(loop.time() - started, self._interval))
-
-
-def _database_basis(ledger: Ledger) -> object:
-    """Changes when another kongtui has written to a database, or is writing."""
-    return ledger.wanted, ledger.database_writes

@@ -1,12 +1,13 @@
 """Making and lifting pauses. None of this waits for the write lock."""
 
+import math
 import time
 from collections.abc import Sequence
 
 from engine.history.ledger import Ledger, Pause
 from engine.sync.journal import Journal
 from engine.sync.plan import Plan
-from engine.sync.words import some, span
+from engine.sync.words import paused_by, some, span
 
 
 async def pause(
@@ -16,15 +17,25 @@ async def pause(
     now = time.time()
     made = Pause(journal.who, now, reason, now + seconds if seconds else None)
 
-    def change(ledger: Ledger) -> None:
-        current = {n: p for n in ledger.gateway_pauses if (p := ledger.gateway_pause(n, now))}
-        ledger.gateway_pauses = current | dict.fromkeys(names, made)
-        ledger.pause = ledger.pause if names else made
+    def longer(current: Pause | None) -> Pause:
+        """A short pause must not end someone's longer one when it runs out."""
+        lasts = current and made.until and (current.until or math.inf) > made.until
+        return current if current and lasts else made
 
-    await journal.update(change)
+    def change(ledger: Ledger) -> Pause:
+        current = {n: p for n in ledger.gateway_pauses if (p := ledger.gateway_pause(n, now))}
+        ledger.gateway_pauses = current | {name: longer(current.get(name)) for name in names}
+        if names:
+            return ledger.gateway_pauses[names[0]]
+        ledger.pause = longer(ledger.fleet_pause(now))
+        return ledger.pause
+
+    holding = await journal.update(change)
     text = f"paused {some(names) or 'the fleet'}" + (f" for {span(seconds)}" if seconds else "")
+    if holding != made:
+        text += f"; it was {paused_by(holding)} already, for longer"
     await journal.log("pause", "done", text, names, why=reason)
-    return made
+    return holding
 
 
 async def resume(journal: Journal, names: Sequence[str]) -> bool:
@@ -53,7 +64,9 @@ async def hold_for_revert(journal: Journal, reason: str) -> None:
 
 async def lift_for(journal: Journal, plan: Plan) -> None:
     ledger = journal.ledger
-    if ledger.pause in plan.lifts:
+    # With no pause in its way, a push that is told to resume can only mean the fleet's.
+    lifts = plan.lifts or ((plan.pause,) if plan.kind == "push" else ())
+    if ledger.pause and ledger.pause in lifts:
         await resume(journal, ())
     meant = [step.name for step in plan.steps if step.cargo]
     if paused := [name for name in meant if ledger.gateway_pauses.get(name) in plan.lifts]:

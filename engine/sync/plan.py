@@ -78,6 +78,8 @@ class Plan:
     """It only sends gateways what they should run already, and moves nothing in history."""
     lifts: tuple[Pause, ...] = ()
     """The pauses in its way. `apply` lifts these if it is told to, and never a later one."""
+    pause: Pause | None = None
+    """The fleet's when it was planned, whether or not it is in the way."""
     keeps_targets: bool | None = None
     """For a revert where upstream targets differ: whether the current ones stay."""
     refusal: Refused | None = None

@@ -46,6 +46,10 @@ class PushPlanner:
             dict.fromkeys(scope.gateways, cargo), validate=reading.whole is not None
         )
         guards = layout.guards if len(config) else [decide.EMPTY_SOURCE]
+        last_valid = ledger.get(ledger.last_valid)
+        if not guards and last_valid and any(gateway.empty for gateway in scope.gateways):
+            guard = decide.delete_guard(await self._journal.config_of(last_valid), config)
+            guards = [guard] if guard else []
         if self._options.allow_deletes or known or reading.whole is None:
             guards = []
         repair = scope.narrowed and revision.number == ledger.wanted

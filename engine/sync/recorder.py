@@ -45,6 +45,9 @@ class Recorder:
         ledger = self._journal.ledger
         if gateway.database in ledger.half_written or not gateway.reachable:
             return False
+        owned = gateway.owned
+        if owned and (ledger.intent or owned.basis != decide.database_basis(ledger)):
+            return False  # It may have been read in the middle of a sync.
         return bool(gateway.mark) and not gateway.empty and not self.content(gateway)
 
     async def read_database(self, gateway: Gateway, like: Config | None = None) -> None:
@@ -55,6 +58,7 @@ class Recorder:
         usual = _CONTROLLER_OWNER if self._roster.fleet.controller else DEFAULT_OWNER
         owner = usual if like is None else like.owner
         started = asyncio.get_running_loop().time()
+        basis = decide.database_basis(self._journal.ledger)
         tables = await read_owned(gateway.admin, owner, like.tables if like else ())
         if gateway.owned and (gateway.owned.tables, gateway.owned.config.owner) == (tables, owner):
             config = gateway.owned.config
@@ -65,7 +69,7 @@ class Recorder:
             config = await asyncio.to_thread(as_config, tables, profile, shapes, owner, time.time())
             await asyncio.to_thread(lambda: config.digest)
         if not gateway.owned or gateway.owned.read_at <= started:
-            gateway.owned = Owned(tables, config, started)
+            gateway.owned = Owned(tables, config, started, basis)
 
     async def record(self, gateway: Gateway) -> None:
         """Make sure that history has what the gateway runs. No hash is read twice."""
@@ -89,8 +93,10 @@ class Recorder:
 
     async def _record(self, gateway: Gateway) -> None:
         mark, node = gateway.mark, gateway.node
-        assert mark
-        assert node
+        if not mark or not node:
+            return
+        if mark in (await self._journal.refresh()).hashes:
+            return  # Another kongtui has just sent it.
         if gateway.owned:
             config = gateway.owned.config
         else:
@@ -103,6 +109,8 @@ class Recorder:
             shapes = self._judge.shapes
             config = await asyncio.to_thread(read_back, tables, profile, shapes, now=time.time())
         async with self._filing:
+            if mark in (await self._journal.refresh()).hashes or not self.unread(gateway):
+                return
             digest = await self._equal_revision(gateway, config)
             digest = digest or (await self.file(gateway, config)).digest
             assert digest
@@ -139,9 +147,10 @@ class Recorder:
         series = await self._series(database, config)
         draft = replace(draft, databases=(database,) if database else (), series=series)
         await journal.save(config)
+        digest = config.digest
 
         def add(ledger: Ledger) -> Revision:
-            known = _observed_as(ledger, config.digest, database)
+            known = _observed_as(ledger, digest, database)
             if known and database and not known.fits(database):
                 ledger.amend(known.number, databases=(*known.databases, database))
             return known or ledger.add(draft)
@@ -184,9 +193,11 @@ class Recorder:
         managed = self._roster.managed
 
         def note(ledger: Ledger) -> None:
-            _note_majority(ledger, digest, leads=managed or ledger.wanted is None, booted=booted)
+            _note_majority(ledger, digest, managed=managed, booted=booted)
 
-        if digest and not ledger.intent:
+        # A reading from before the last push would make the old config look new.
+        fresh = all((gateway.seen or 0) >= self._journal.moved_at for gateway in voters)
+        if digest and fresh and not ledger.intent:
             trial = replace(ledger, revisions=list(ledger.revisions))
             note(trial)
             if trial != ledger:
@@ -194,8 +205,9 @@ class Recorder:
                 await self.tidy()
 
 
-def _note_majority(ledger: Ledger, digest: str | None, *, leads: bool, booted: bool) -> None:
-    """With `leads`, nothing of ours is wanted, so the fleet's own changes are the timeline."""
+def _note_majority(ledger: Ledger, digest: str | None, *, managed: bool, booted: bool) -> None:
+    # With nothing of ours to go by, the fleet's own changes are the timeline.
+    leads = managed or ledger.wanted is None
     revision = decide.revision_of(ledger, digest)
     if not revision or revision.databases or ledger.intent:
         return
@@ -211,7 +223,9 @@ def _note_majority(ledger: Ledger, digest: str | None, *, leads: bool, booted: b
         return
     if not revision.landed:
         ledger.land(revision.number)
-    if not last_valid or (leads and last_valid.outcome == "observed"):
+    if managed and revision.outcome == "observed":  # The controller has the last word.
+        ledger.wanted, ledger.pins = None, {}
+    if not last_valid or ledger.wanted is None:
         ledger.last_valid = revision.number
 
 

@@ -7,14 +7,13 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Literal
 
-from engine.config.finding import Finding
 from engine.config.model import Config
 from engine.errors import KongtuiError, Refused
 from engine.history.ledger import Ledger, Pause
 from engine.history.store import Held
 from engine.kong.rejections import Rejected
 from engine.sync import decide
-from engine.sync.gates import Stopped, gate_for, new_fleet_pause
+from engine.sync.gates import Stopped, gate_for
 from engine.sync.gateway import Gateway
 from engine.sync.parts import Parts
 from engine.sync.plan import Cargo, Plan
@@ -26,6 +25,7 @@ from engine.sync.writer import Gate
 
 Order = Literal["hold", "promote", "abort", "stop"]
 _TICK = 0.1
+_SIGNS_OF_DEATH = ("refused", "timeout", "broken")
 
 
 class Rollout:
@@ -39,22 +39,22 @@ class Rollout:
         lock: Held,
         *,
         own_pause: Pause,
-        may_go_on: Callable[[], str | None],
+        reason_to_stop: Callable[[Ledger], str | None],
     ) -> None:
         self._parts = parts
         self._plan = plan
         self._progress = progress
         self._lock = lock
         self._own_pause = own_pause
-        self._may_go_on = may_go_on
-        self._known_pause = parts.journal.ledger.pause
+        self._outside_reason = reason_to_stop
         self._verifier = Verifier(parts.roster, parts.judge, parts.options)
         self._held = self._promoted = False
         self._was_ready: set[str] = set()
+        self._marks: dict[Gateway, str | None] = {}
         self.failure: str | None = None
         """Why the config must go back."""
         self.stopped: str | None = None
-        self.refusals: dict[Gateway, Sequence[Finding]] = {}
+        self.refusals: dict[Gateway, Rejected] = {}
 
     def steer(self, order: Order) -> None:
         if order == "abort" and self._plan.staged:
@@ -69,6 +69,7 @@ class Rollout:
         if self._plan.staged:
             await self._probe_unchanged()
             await self._in_stages(cargoes)
+            await self._catch_up(cargoes)
         elif cargoes:
             self._progress.begin_stage("all at once", cargoes)
             await asyncio.gather(*(self._send(g, cargo) for g, cargo in cargoes.items()))
@@ -105,7 +106,12 @@ class Rollout:
             waiting = [gateway for gateway in waiting if gateway not in stage]
             waves += not canary
             self._progress.begin_stage("canary" if canary else f"wave {waves}", stage)
-            await asyncio.gather(*(self._send(g, cargoes[g], canary=canary) for g in stage))
+            await asyncio.gather(
+                *(
+                    self._send(g, cargoes[g], unproven=_kind(g, cargoes[g]) not in proven)
+                    for g in stage
+                )
+            )
             applied = [g for g in stage if self._progress.state(g) == "applied"]
             proven |= {_kind(g, cargoes[g]) for g in applied}
             if applied and not (self.failure or self.stopped):
@@ -113,6 +119,13 @@ class Rollout:
             while waiting and self._held and await self._goes_on():
                 self._progress.phase = "held"
                 await asyncio.sleep(_TICK)
+
+    async def _catch_up(self, cargoes: dict[Gateway, Cargo]) -> None:
+        """A gateway that restarted after its stage was refilled with the old revision."""
+        late = [g for g, mark in self._marks.items() if g.reachable and g.mark != mark]
+        if late and await self._goes_on():
+            self._progress.begin_stage("restarted meanwhile", late)
+            await asyncio.gather(*(self._send(gateway, cargoes[gateway]) for gateway in late))
 
     async def _prove(self, gateways: Sequence[Gateway], config: Config) -> None:
         options, loop = self._parts.options, asyncio.get_running_loop()
@@ -151,9 +164,6 @@ class Rollout:
             self.stopped = self.stopped or error.message
         return not (self.failure or self.stopped)
 
-    def _outside_reason(self, ledger: Ledger) -> str | None:
-        return new_fleet_pause(ledger, self._known_pause) or self._may_go_on()
-
     def _gate(self, gateway: Gateway, *, undoing: bool = False) -> Gate:
         def reason(ledger: Ledger) -> str | None:
             return None if undoing else self.failure or self.stopped or self._outside_reason(ledger)
@@ -163,7 +173,7 @@ class Rollout:
             gateway, roster, journal, self._lock, reason_to_stop=reason, own_pause=self._own_pause
         )
 
-    async def _send(self, gateway: Gateway, cargo: Cargo, *, canary: bool = False) -> None:
+    async def _send(self, gateway: Gateway, cargo: Cargo, *, unproven: bool = False) -> None:
         progress = self._progress
         progress.set(gateway, "sending")
         attempt = progress.attempts[gateway.name]
@@ -172,7 +182,7 @@ class Rollout:
                 gateway, cargo.config, self._gate(gateway), attempt
             )
         except Rejected as rejection:
-            self.refusals[gateway] = rejection.findings
+            self.refusals[gateway] = rejection
             progress.set(gateway, "rejected", cause(rejection.findings))
             if self._plan.staged:
                 self.failure = (
@@ -186,12 +196,13 @@ class Rollout:
             progress.set(gateway, "failed", error.message)
             self._parts.roster.update()
             # Trying the next canary could take the whole fleet down, one by one.
-            died = gateway.failure and gateway.failure.cause == "refused"
-            if canary and attempt.begun and died and gateway in self._parts.roster:
+            died = gateway.failure and gateway.failure.cause in _SIGNS_OF_DEATH
+            if unproven and attempt.begun and died and gateway in self._parts.roster:
                 self.failure = self.failure or f"{gateway.name} went down as it was sent the config"
         else:
             gateway.pushes += wrote
-            progress.set(gateway, "applied" if wrote else "unchanged")
+            progress.set(gateway, "applied" if attempt.begun else "unchanged")
+            self._marks[gateway] = gateway.mark
 
     async def _put_back(self, gateway: Gateway) -> None:
         progress, parts = self._progress, self._parts

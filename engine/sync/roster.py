@@ -91,7 +91,7 @@ class Roster:
     def watch(self) -> None:
         self._watching = True
         for gateway in self._gateways.values():
-            self._tasks.start(gateway, gateway.watch, self._options.interval)
+            self._tasks.keep(gateway, gateway.watch, self._options.interval)
 
     def update(self) -> None:
         fleet, self.fleet = self.fleet, self._find()

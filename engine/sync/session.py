@@ -107,6 +107,8 @@ class Session:
         cluster = None if self._by_url else self._cluster
         self._engine = Engine(self.options, find, await self._store(fleet), self.source, cluster)
         await self._engine.open()
+        if self.options.state == "auto" and not self.shares_state:
+            self._engine.watch_for_shared_state()
         return self._engine
 
     async def close(self) -> None:

@@ -29,6 +29,7 @@ class Reading:
     """None if it cannot be read. With error findings, it is only fit to be checked."""
     findings: tuple[Finding, ...] = ()
     error: BadInput | None = None
+    missing: bool = False
 
     @property
     def whole(self) -> Config | None:

@@ -7,6 +7,7 @@ from collections.abc import Callable, Coroutine, Hashable
 from typing import Any, Generic, TypeVar
 
 T = TypeVar("T")
+_REST = 2.0
 log = logging.getLogger("kongtui")
 
 
@@ -27,6 +28,17 @@ class Tasks:
         if key not in self._running:
             self._running[key] = asyncio.create_task(self._own(key, work, args))
 
+    def keep(
+        self, key: Hashable, work: Callable[..., Coroutine[Any, Any, Any]], *args: Any
+    ) -> None:
+        """Start work that never ends, and start it again if a bug ends it."""
+
+        async def for_ever() -> None:
+            while True:
+                await self._attempt(work, args)
+
+        self.start(key, for_ever)
+
     def cancel(self, key: Hashable) -> None:
         if task := self._running.pop(key, None):
             task.cancel()
@@ -42,16 +54,22 @@ class Tasks:
         self, key: Hashable, work: Callable[..., Coroutine[Any, Any, Any]], args: tuple[Any, ...]
     ) -> None:
         try:
+            await self._attempt(work, args)
+        finally:
+            if self._running.get(key) is asyncio.current_task():
+                del self._running[key]
+            self.wake.set()
+
+    async def _attempt(
+        self, work: Callable[..., Coroutine[Any, Any, Any]], args: tuple[Any, ...]
+    ) -> None:
+        try:
             await work(*args)
         except Exception as error:
             # A bug must show, but neither end the other tasks nor be retried in a tight loop.
             self.failure = f"{type(error).__name__} in {work.__qualname__}"
             log.exception("Internal error: %s", self.failure)
-            await asyncio.sleep(5)
-        finally:
-            if self._running.get(key) is asyncio.current_task():
-                del self._running[key]
-            self.wake.set()
+            await asyncio.sleep(_REST)
 
 
 class Memo(Generic[T]):
@@ -65,6 +83,8 @@ class Memo(Generic[T]):
         result = self._results.get(key)
         if result is None or (result.done() and (result.cancelled() or result.exception())):
             result = asyncio.create_task(make())
+            # Its callers may all be gone by the time that it fails.
+            result.add_done_callback(lambda done: done.cancelled() or done.exception())
         self._keep(key, result)
         return await asyncio.shield(result)
 

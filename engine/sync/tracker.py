@@ -80,9 +80,8 @@ class Tracker:
         try:
             files = await self._source.files()
         except BadInput as error:
-            return Reading(
-                None, (Finding("error", "unreadable", error.message, error.hint),), error
-            )
+            problem = Finding("error", "unreadable", error.message, error.hint)
+            return Reading(None, (problem,), error, missing=True)
         reading = await load(files, self._shapes_for)
         if reading.config is None:
             return reading

@@ -24,11 +24,13 @@ class Verifier:
         self._port = options.rollout.proxy_port
         self._timeout = options.timeout
 
-    async def require_proxy(self, gateway: Gateway) -> None:
-        """A proxy port that cannot be reached must not condemn a good config."""
-        if not self._probes or not gateway.node:
+    async def require_proxies(self, gateways: Sequence[Gateway]) -> None:
+        """A proxy port that is unknown or closed must not condemn a good config."""
+        probed = [gateway for gateway in gateways if self._probes and gateway.serves_traffic]
+        bases = {g: proxy_url(g.target, g.node, self._port) for g in probed if g.node}
+        if not bases:
             return
-        base = proxy_url(gateway.target, gateway.node, self._port)
+        gateway, base = next(iter(bases.items()))
         try:
             await ask(gateway.target, base, self._probes[0], self._timeout)
         except GatewayError as error:
@@ -70,7 +72,7 @@ class Verifier:
             return "its pod became unready"
         try:
             if not gateway.has_database and not await self._judge.has(gateway, config):
-                return "it restarted" if gateway.empty else "it reports another config"
+                return "it restarted, or someone changed its config"
         except GatewayError as error:
             return f"it stopped answering: {error.message}"
         return None

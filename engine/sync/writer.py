@@ -71,7 +71,8 @@ class Writer:
                 async with self._databases[str(gateway.node.database).rpartition("/")[2]]:
                     return await self._sync(gateway, config, gate, attempt)
             except Rejected as rejection:
-                raise Rejected(await self._judge.masked(rejection.findings, config)) from None
+                findings = await self._judge.masked(rejection.findings, config)
+                raise Rejected(findings, rejection.status) from None
 
     async def _send_whole(
         self, gateway: Gateway, config: Config, gate: Gate, attempt: Attempt
@@ -186,5 +187,5 @@ class Writer:
             return failure.stopped
         if failure.rejected and failure.entity and failure.reply:
             findings = explain_entity(failure.reply, config, failure.entity)
-            return Rejected([masker.finding(finding) for finding in findings])
+            return Rejected([masker.finding(f) for f in findings], failure.reply.status)
         return KongtuiError(masker.text(failure.message) + "; its writes were undone", failure.hint)

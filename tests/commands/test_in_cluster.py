@@ -119,12 +119,22 @@ def test_a_controller_is_paused_for_a_revert_that_keeps_the_targets(kongtui, kub
     kongtui.json("resume")
     assert replicas() == 2
 
+    for server in spare.servers[:2]:
+        push_as_controller(server.url, pool("/mended", "127.0.0.3:80"))
+    status = kongtui.json("status")
+    assert (status.json["wanted"], status.all_of("revision")) == (
+        None,
+        [status.json["last_valid"]] * 2,
+    )
+
 
 def test_a_team_shares_history_and_pauses(kongtui, kube, spare, file):
     add(kube, spare.servers[0])
     kongtui.json("push", "-f", save(file, shop()), "--yes", "-m", "from my laptop")
-    with kongtui.background("run", "-f", file, "--state", "cluster") as run:
+    with kongtui.background("run", "-f", file) as run:
         run.said("following: ")
+        kongtui.json("status", "--state", "cluster")
+        run.said("history is in Secret")
         other = teammate(kongtui, "other")
         assert other.json("history").json["revisions"][0]["message"] == "from my laptop"
         other.json("pause", "--reason", "freeze")

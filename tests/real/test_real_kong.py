@@ -199,19 +199,15 @@ def test_one_file_routes_alike_on_every_version_and_mode(kongtui, kongs, backend
     assert "3.4" in finding["message"]
 
 
-def test_what_only_kong_can_refuse_is_traced_to_its_line(kongtui, kongs, tmp_path):
-    """So many entities change that this one is not validated first, and the push must tell."""
-    file, document = tmp_path / "kong.yaml", shop(*(f"/route-{n:03}" for n in range(300)))
-    document["services"][0]["routes"][250]["headers"] = {"bad header": ["x"]}
-    for kong in kongs:
-        finding = (
-            kongtui.at(kong.url)
-            .json("push", "-f", save(file, document), "--yes", code=1)
-            .json["findings"][0]
-        )
-        assert (finding["rule"], finding["entity"]) == ("kong-refused", "route route-250")
-        assert finding["line"] == line_of(file, "headers")
-        assert kong.rows("routes") == []
+def test_what_only_kong_can_refuse_is_found_before_any_write(kongtui, kongs, tmp_path):
+    file = tmp_path / "kong.yaml"
+    save(file, shop(plugins=[{"name": "pre-function", "config": {"access": ["not ( lua"]}}]))
+    kongtui.at(",".join(kong.url for kong in kongs))
+    found = kongtui.json("push", "-f", file, "--yes", code=1).json["findings"]
+    refusals = [finding for finding in found if finding["rule"] == "kong-refused"]
+    assert sum(len(finding["gateways"]) for finding in refusals) == len(kongs)
+    assert {finding["line"] for finding in refusals} == {line_of(file, "access")}
+    assert not any(kong.rows("routes") for kong in kongs)
 
 
 def test_a_config_that_fails_a_probe_reaches_only_the_canary(kongtui, three, backend, tmp_path):

@@ -138,3 +138,23 @@ async def test_rejected_content_is_not_sent_again_by_itself(bench):
     await bench.shows(await bench.live(), "fallback")
     await bench.polls(gateway)
     assert (posts(gateway), routes_on(gateway)) == ([2], ["orders"])
+
+
+async def test_a_file_that_comes_back_unchanged_is_no_change(bench):
+    (gateway,) = await bench.gateways("3.9")
+    engine = await bench.live(shop())
+    await bench.lands(engine, 1)
+    await bench.push(shop("/hotfix"))
+    bench.file.unlink()
+    await bench.alert(engine, "Cannot read")
+    bench.edit(shop())
+    await bench.alert(engine, "differs from r2")
+    assert routes_on(gateway) == ["hotfix"]
+
+
+async def test_the_guard_holds_while_every_gateway_is_empty(bench):
+    (gateway,) = await bench.gateways("3.9")
+    await bench.push(shop(*MANY))
+    gateway.restart()
+    with pytest.raises(Refused, match="19 of 20"):
+        await bench.push(shop(MANY[0]))

@@ -194,3 +194,24 @@ async def test_the_plain_console_writes_nothing_until_a_confirmed_write_and_then
     b.restart()
     await until(lambda: routes_on(b))
     assert (engine.mode, routes_on(a), routes_on(b)) == ("keeping", ["orders"], ["orders"])
+
+
+async def test_a_refill_outlasts_a_spell_of_500s(bench):
+    (gateway,) = await bench.gateways("3.9")
+    await bench.push(shop("/older"))
+    await bench.push(shop())
+    gateway.restart()
+    gateway.fail(500, method="POST", path="/config", times=3)
+    await bench.shows(await bench.live(), "in-sync")
+    assert routes_on(gateway) == ["orders"]
+
+
+async def test_a_bug_in_the_engine_is_shown_and_does_not_end_the_keeping(bench, monkeypatch):
+    (gateway,) = await bench.gateways("3.9")
+    engine = await bench.live(shop())
+    await bench.lands(engine, 1)
+    with monkeypatch.context() as patch:
+        patch.setattr("engine.sync.observer.Observer.tick", None)
+        await bench.alert(engine, "internal error")
+    gateway.restart()
+    await until(lambda: routes_on(gateway))

@@ -174,3 +174,13 @@ async def test_a_control_plane_is_written_to_and_its_data_planes_count_in_the_ch
     assert all(v.seen and v.config_hash and v.sync_status == "normal" and v.well for v in listed)
     with pytest.raises(BadInput, match="data plane"):
         await (await bench.ready()).plan_push([listed[0].name])
+
+
+async def test_a_database_that_cannot_be_read_is_not_shown_as_in_sync(bench):
+    (gateway,) = await bench.gateways("3.9-postgres")
+    engine = await bench.live(shop())
+    await bench.lands(engine, 2)
+    gateway.fail(500, path="/routes")
+    assert "500" in bench.view(await bench.shows(engine, "unknown"), gateway).problem
+    gateway.clear_faults()
+    await bench.shows(engine, "in-sync")

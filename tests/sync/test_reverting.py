@@ -193,3 +193,70 @@ async def test_a_plan_is_not_applied_after_another_has_landed(bench):
     with pytest.raises(Refused, match="after this plan was made"):
         await engine.apply(plan)
     assert routes_on(gateway) == ["theirs"]
+
+
+async def test_a_revert_after_a_trial_leaves_the_rest_alone_and_says_how_to_end_it(bench):
+    a, b = await bench.gateways("3.9", "3.9")
+    await bench.push(shop("/older"))
+    await bench.push(shop())
+    await bench.push(shop("/trial"), gateways=[b])
+    plan = await (await bench.ready()).plan_revert()
+    assert (plan.revision.number, plan.writes) == (2, ())
+    assert f"push --resume --gateway {bench.name(b)}" in " ".join(plan.notes)
+    assert (await bench.push(gateways=[b], resume=True)).ok
+    assert (routes_on(a), routes_on(b)) == (["orders"], ["orders"])
+
+
+async def test_a_revision_that_emptied_the_fleet_is_left_and_not_sent_again(bench):
+    (gateway,) = await bench.gateways("3.9")
+    await bench.push(shop())
+    await bench.push(shop("/crashes"))
+    gateway.restart()
+    await bench.revert()
+    assert routes_on(gateway) == ["orders"]
+
+
+async def test_a_revert_can_be_undone_and_the_last_verdict_on_a_config_holds(bench):
+    (gateway,) = await bench.gateways("3.9")
+    for name in ("a", "b", "a"):
+        await bench.push(shop(f"/{name}"))
+    await bench.revert()
+    await bench.revert(1)
+    await bench.push(shop("/c"), resume=True)
+    assert (await bench.revert()).revision == 1
+    await bench.revert(2)
+    assert (routes_on(gateway), (await bench.outcomes())[1]) == (["b"], "reverted")
+
+
+async def test_a_revert_that_every_gateway_refuses_moves_nothing(bench):
+    (gateway,) = await bench.gateways("3.9")
+    await bench.push(shop())
+    await bench.push(shop("/new"))
+    gateway.rejecting = True
+    assert bench.results(await bench.revert()) == ["rejected"]
+    snapshot = await bench.status()
+    assert (snapshot.last_valid.number, bench.states(snapshot)) == (2, ["in-sync"])
+
+
+async def test_a_pause_made_after_a_plan_outlasts_resume_and_a_trial(bench):
+    a, b = await bench.gateways("3.9", "3.9")
+    other = await bench.open()
+    for gateways in ([], [bench.name(b)]):
+        engine = await bench.ready(shop(f"/new-{len(gateways)}"))
+        plan = await engine.plan_push(gateways)
+        await other.pause([bench.name(b)], "mine")
+        await engine.apply(plan, resume=True)
+        assert bench.view(await bench.status(), b).pause.reason == "mine"
+        await other.resume([bench.name(b)])
+    assert posts(a, b) == [1, 0]
+
+
+async def test_a_short_pause_does_not_replace_a_longer_one(bench):
+    await bench.gateways("3.9")
+    engine = await bench.open()
+    await engine.pause(reason="freeze")
+    assert (await engine.pause(reason="coffee", seconds=60)).reason == "freeze"
+    assert (await bench.push(shop(), resume=True)).ok
+    await engine.pause()
+    assert (await bench.push(shop(), resume=True)).ok
+    assert (await bench.status()).pause is None

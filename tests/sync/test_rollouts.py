@@ -120,6 +120,59 @@ async def test_a_canary_that_goes_down_stops_the_rollout(bench):
     assert posts(other) == [1]
 
 
+async def test_a_config_that_hangs_the_canary_goes_no_further(bench):
+    canary, other = in_order(bench, await bench.gateways("3.9", "3.9"))
+    await bench.push(shop())
+    canary.fail("apply-then-hang", method="POST", path="/config")
+    push = asyncio.create_task(bench.push(shop("/new"), timeout=0.7))
+    await until(lambda: posts(canary) == [2])
+    canary.fail("hang")
+    assert "went down" in (await push).summary
+    assert (posts(other), await bench.outcomes()) == ([1], {1: "valid", 2: "rejected"})
+
+
+async def test_a_pause_made_as_a_rollout_starts_holds(bench):
+    (gateway,) = await bench.gateways("3.9")
+    engine, other = await bench.ready(shop(), probes=ORDERS), await bench.open()
+    plan, handle = await engine.plan_push(), gateway.handle
+
+    async def pause_at_the_first_probe(api, *request):
+        if api == "proxy":
+            await other.pause(reason="wait")
+        return await handle(api, *request)
+
+    gateway.handle = pause_at_the_first_probe
+    assert not (await engine.apply(plan)).ok
+    assert posts(gateway) == [0]
+
+
+async def test_a_one_shot_push_refills_a_gateway_that_restarts_while_it_holds_the_lock(bench):
+    first, second, third = in_order(bench, await bench.gateways("3.9", "3.9", "3.9"))
+    await bench.push(shop())
+    engine, task = await baking(bench, shop("/new"))
+    engine.steer("promote")
+    await until(lambda: routes_on(second) == ["new"] and engine.rollout().phase == "baking")
+    first.restart()
+    third.restart()
+    await until(lambda: routes_on(first) == routes_on(third) == ["orders"])
+    await until(lambda: engine.steer("promote") or task.done())
+    assert (await task).ok
+    assert [routes_on(gateway) for gateway in (first, second, third)] == [["new"]] * 3
+
+
+async def test_after_a_pause_has_put_the_canary_back_a_revert_undoes_only_that_attempt(bench):
+    gateways = await bench.gateways("3.9", "3.9")
+    await bench.push(shop("/older"))
+    await bench.push(shop())
+    engine = await bench.live(shop("/bad"), bake=600)
+    await until(lambda: engine.rollout() and engine.rollout().phase == "baking")
+    await engine.pause()
+    await until(lambda: [routes_on(gateway) for gateway in gateways] == [["orders"]] * 2)
+    assert (await bench.revert()).revision == 2
+    await engine.resume()
+    await bench.alert(engine, "r3, which was reverted")
+
+
 async def test_a_canary_that_restarts_during_the_bake_fails_the_stage(bench):
     canary, other = in_order(bench, await bench.gateways("3.9", "3.9"))
     await bench.push(shop())
