@@ -61,7 +61,6 @@ class Document:
 class Draft:
     documents: tuple[Document, ...]
     from_env: frozenset[str]
-    types: frozenset[str]
     plugins: frozenset[str]
 
 
@@ -87,8 +86,7 @@ def parse(files: Sequence[SourceFile], env: Mapping[str, str]) -> Draft:
                 message = f"The config has more than {MAX_ENTITIES:,} entities."
                 problem = Problem("limit", line, message, "Split it between several fleets.")
                 raise Unreadable([document.text.finding(problem)])
-    types, plugins = frozenset(survey.types), frozenset(survey.plugins)
-    return Draft(tuple(documents), expander.values(), types, plugins)
+    return Draft(tuple(documents), expander.values(), frozenset(survey.plugins))
 
 
 class _Decoder(yaml.reader.Reader):
@@ -158,14 +156,12 @@ def _masked(root: Map) -> Iterator[Problem]:
 
 class _Survey:
     def __init__(self) -> None:
-        self.types: set[str] = set()
         self.plugins: set[str] = set()
         self.entities = 0
 
     def add(self, entity_type: str, items: Any) -> None:
         if not isinstance(items, Seq) or not items or self.entities > MAX_ENTITIES:
             return
-        self.types.add(entity_type)
         self.entities += len(items)
         children = CHILDREN.get(entity_type, ())
         for item in items:

@@ -85,7 +85,10 @@ class Config:
         self.owner = owner
         """The tags that mark what is ours in a database."""
         self.from_env = from_env
-        """Values that came from the environment. They stay masked after the process ends."""
+        """Values from the environment, and those that only a gateway's schema marks as secret.
+
+        They are stored with the config, so that they stay masked after the process ends.
+        """
 
     def __iter__(self) -> Iterator[Entity]:
         for table in self.tables.values():

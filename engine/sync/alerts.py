@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 
 from engine.config.finding import errors
 from engine.sync import decide
+from engine.sync.duty import Duty
 from engine.sync.follower import Follower
-from engine.sync.keeper import Keeper
 from engine.sync.parts import Parts
 from engine.sync.views import Alert, GatewayView, Remedy, Snapshot
 from engine.sync.words import cause, count, paused_by, some, span
@@ -13,13 +13,12 @@ from engine.sync.words import cause, count, paused_by, some, span
 _LEVELS = ("error", "warning", "info")
 
 
-def alerts_of(
-    snapshot: Snapshot, parts: Parts, keeper: Keeper, follower: Follower, *, rolling: bool
-) -> tuple[Alert, ...]:
-    doubtful = keeper.doubtful and snapshot.mode in ("keeping", "following")
+def alerts_of(snapshot: Snapshot, parts: Parts, duty: Duty, *, rolling: bool) -> tuple[Alert, ...]:
+    doubtful = duty.keeper.doubtful and snapshot.mode in ("keeping", "following")
     found = [
+        *([Alert("error", snapshot.write_refusal or "")] if duty.superseded else ()),
         *_own_troubles(snapshot, parts, rolling),
-        *_config(snapshot, parts, follower),
+        *_config(snapshot, parts, duty.follower),
         *_gateways(snapshot, doubtful=doubtful, rolling=rolling),
         *_holds(snapshot),
     ]

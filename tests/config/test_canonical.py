@@ -138,7 +138,6 @@ def test_what_is_unknown_is_kept():
 def test_a_draft_names_the_schemas_it_needs_and_can_be_built_with_them():
     text = b"things: [{a: 1}]\nservices: [{routes: [{plugins: [{name: own, config: {pin: 007}}]}]}]"
     draft = parse([SourceFile("a", text)], {})
-    assert draft.types == {"things", "services", "routes", "plugins"}
     assert draft.plugins == {"own"}
     own = {"fields": [{"config": {"type": "record", "fields": [{"pin": {"type": "string"}}]}}]}
     live = Shapes([Schemas({"plugins": {}}, {"own": own})])

@@ -184,3 +184,11 @@ async def test_a_database_that_cannot_be_read_is_not_shown_as_in_sync(bench):
     assert "500" in bench.view(await bench.shows(engine, "unknown"), gateway).problem
     gateway.clear_faults()
     await bench.shows(engine, "in-sync")
+
+
+async def test_what_cannot_affect_traffic_is_left_out_for_an_old_version_with_a_note(bench):
+    old, new = await bench.gateways("2.8", "3.9")
+    outcome = await bench.push(shop(plugins=[{"name": "cors", "instance_name": "shop-cors"}]))
+    (note,) = [finding for finding in outcome.findings if finding.rule == "rewritten"]
+    assert (outcome.ok, note.field, note.gateways) == (True, "instance_name", (bench.name(old),))
+    assert [row["instance_name"] for row in new.tables["plugins"].values()] == ["shop-cors"]
