@@ -171,8 +171,9 @@ class KongtuiApp(App[KongtuiError | None], inherit_bindings=False):
 
 def run_console(options: Options, demo: Sequence[DemoAction] = ()) -> None:
     """Run until the operator quits. Raises the error if the first fleet cannot be opened."""
-    # The screen waits this long for the interpreter each time that the engine's thread has it.
-    sys.setswitchinterval(0.001)
+    # The screen asks for the interpreter only after this long without a change of hands. A busy
+    # engine lets go and takes it back at every socket call, so a longer wait keeps starting over.
+    sys.setswitchinterval(0.0001)
     app = KongtuiApp(options, demo)
     if error := app.run():
         raise error

@@ -9,4 +9,5 @@ def folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.delenv("NO_COLOR", raising=False)
     monkeypatch.delenv("KONGTUI_THEME", raising=False)
+    monkeypatch.setattr("tui.app.REFRESH_SECONDS", 0.08)
     return tmp_path

@@ -1,11 +1,15 @@
 """The console on fleets that are found in Kubernetes."""
 
+import ssl
 from pathlib import Path
 
+import trustme
 import yaml
 
 from engine.options import ClusterOptions
+from engine.simulator.server import Server
 from tests.support.gateways import simulated
+from tests.support.kube import container, encoded
 from tests.tui.driver import GOOD, WRONG, driving, options_for, running
 
 
@@ -76,3 +80,29 @@ async def test_a_controller_refuses_writes_until_it_is_paused_by_typed_text(fold
             await ui.press("y")
             await ui.wait(lambda: replicas() == 1)
             assert not server.gateway.writes
+
+
+async def test_the_client_certificate_is_read_only_once_the_operator_agrees(folder, kube):
+    authority = trustme.CA()
+    tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    authority.issue_cert("localhost").configure_cert(tls)
+    authority.configure_trust(tls)
+    tls.verify_mode = ssl.CERT_REQUIRED
+    client = authority.issue_cert("controller")
+    pair = {"tls.crt": client.cert_chain_pems[0], "tls.key": client.private_key_pem}
+    kube.create("Secret", "pair", data={name: encoded(pem.bytes()) for name, pem in pair.items()})
+    controller = container("ingress-controller", "kong/kubernetes-ingress-controller:3.5", {})
+    secret = {"secretKeyRef": {"name": "pair", "key": "tls.crt"}}
+    controller["env"] = [{"name": "CONTROLLER_KONG_ADMIN_TLS_CLIENT_CERT", "valueFrom": secret}]
+    env = {"KONG_DATABASE": "off", "KONG_ADMIN_LISTEN": "127.0.0.1:8444 ssl"}
+    spec = {"containers": [container("proxy", "kong:3.9", env), controller]}
+    async with Server(running(GOOD), tls=tls) as server:
+        kube.add_pod("kong", spec, ports={8444: port(server)})
+        cluster = ClusterOptions(kubeconfig=kube.kubeconfig())
+        async with driving(options_for(folder, cluster=cluster)) as ui:
+            await ui.see("wants a client certificate", "a allow")
+            await ui.press("a")
+            await ui.see(f"Read the Secret {kube.namespace}/pair")
+            assert not server.gateway.requests
+            await ui.press("y")
+            await ui.see("1 healthy", "3.9.3")

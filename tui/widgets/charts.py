@@ -11,13 +11,14 @@ from tui.text import Line, Span, fit
 _BLOCKS = " ▁▂▃▄▅▆▇█"
 _WRITES = ("push", "revert", "refill")
 _MEASURES = {"requests/s": "rate", "connections": "connections", "memory MiB": "memory"}
+_LEAST_SCALE = 10
 LABEL = 13
 SPARK = 10
 
 
 def _bars(values: Sequence[float], height: int = 1) -> list[str]:
     """A column for each value, top line first."""
-    top = max(values, default=0) or 1
+    top = max([*values, _LEAST_SCALE])
     if min(values, default=0) == top:
         top *= 2  # A steady value is not drawn as if it were at a limit.
     # The top eighth stays free, so that charts on neighbouring lines do not run together.

@@ -99,7 +99,7 @@ class FleetTable(Table[Row]):
         groups: dict[Hashable, list[GatewayView]] = defaultdict(list)
         for g in gateways:
             # State is part of the key, so that a sick gateway cannot hide among healthy ones.
-            state = g.health, g.sync, g.waiting, g.stale, bool(g.pause), g.errors
+            state = g.health, g.sync, g.waiting, g.loading, g.stale, bool(g.pause), g.errors
             groups[getattr(g, self.grouping), state].append(g)
         rows: list[Row] = []
         for group, members in groups.items():
