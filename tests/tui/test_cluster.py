@@ -95,6 +95,7 @@ async def test_the_client_certificate_is_read_only_once_the_operator_agrees(fold
     secret = {"secretKeyRef": {"name": "pair", "key": "tls.crt"}}
     controller["env"] = [{"name": "CONTROLLER_KONG_ADMIN_TLS_CLIENT_CERT", "valueFrom": secret}]
     env = {"KONG_DATABASE": "off", "KONG_ADMIN_LISTEN": "127.0.0.1:8444 ssl"}
+    env["KONG_NGINX_ADMIN_SSL_VERIFY_CLIENT"] = "on"
     spec = {"containers": [container("proxy", "kong:3.9", env), controller]}
     async with Server(running(GOOD), tls=tls) as server:
         kube.add_pod("kong", spec, ports={8444: port(server)})

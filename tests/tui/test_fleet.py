@@ -167,6 +167,17 @@ async def test_a_long_diff_can_be_scrolled_to_its_end_and_filtered(folder):
         await ui.wait(lambda: ui.text.count("+ route") == 1)
 
 
+async def test_leaving_a_search_shows_the_entity_among_its_neighbours(folder):
+    routes = "".join(f"  - {{name: r{n:03}, paths: [/r{n}]}}\n" for n in range(300))
+    async with console(folder, running(f"{GOOD}routes:\n{routes}")) as ui:
+        await ui.press("b")
+        await ui.see("▸ Routes 300")
+        await ui.press("/", *"r250", "enter")
+        await ui.see("r250 /r250")
+        await ui.press("G", "enter")
+        await ui.see("r249 /r249", "▌ r250 /r250")
+
+
 async def test_what_cannot_be_read_is_a_failure_and_not_an_empty_list(folder):
     async with console(folder, Gateway(token="not given")) as ui:
         await ui.see("✗ unauthorized")

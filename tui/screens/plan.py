@@ -84,6 +84,7 @@ class PlanScreen(FleetPage):
         yield self._question
 
     def on_mount(self) -> None:
+        self.app.clear_notifications()  # They would cover the question.
         self.action_replan()
 
     def action_replan(self) -> None:

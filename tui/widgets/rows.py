@@ -107,7 +107,8 @@ class Rows(ScrollView, Titled, Generic[T], can_focus=False, inherit_bindings=Fal
 
     def _reveal(self) -> None:
         top = max(self.cursor - self.page + 1, min(self.scroll_offset.y, self.cursor))
-        self.scroll_to(y=top, animate=False)
+        # Forced, as a list that has just grown has no scrollbar yet.
+        self.scroll_to(y=top, animate=False, force=True)
 
     def lines(self, items: Sequence[T], width: int) -> list[Line]:
         """The heading, if there is one, and a line for each item in view."""
