@@ -45,9 +45,9 @@ async def check(call: Call) -> bool:
 
 async def diff(call: Call) -> bool:
     sides = list(call.given["sides"])
-    if len(sides) + bool(call.options.sources) > 2:
+    if len(sides) > 2:
         raise BadInput("diff compares two things.", "Give A and B, or A and -f SOURCE.")
-    if call.options.sources:
+    if len(sides) < 2 and call.options.sources:
         sides = [*(sides or ["fleet"]), "source"]
     elif len(sides) == 1:
         sides.insert(0, "peers" if revision_number(sides[0]) is None else "fleet")
@@ -64,13 +64,18 @@ async def diff(call: Call) -> bool:
     def text() -> None:
         say(comparison.title)
         show.changes(comparison.sets)
+        show.findings(comparison.obstacles)
         if comparison.unknown:
             say(f"{some(comparison.unknown)} could not be compared.", tone="warning")
         elif not comparison.sets:
             say("No differences.", tone="ok")
 
     call.answer(
-        lambda: {"changes": shapes.changes_json(comparison.sets), "unknown": comparison.unknown},
+        lambda: {
+            "changes": shapes.changes_json(comparison.sets),
+            "unknown": comparison.unknown,
+            "findings": [shapes.finding_json(f) for f in comparison.obstacles],
+        },
         text,
     )
     return not comparison.sets and not comparison.unknown

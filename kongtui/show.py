@@ -102,7 +102,7 @@ def _value(value: object) -> str:
 
 def plan(planned: Plan, snapshot: Snapshot, *, err: bool) -> None:
     say(f"{planned.title} on {where(snapshot)}", err=err)
-    changes(planned.sets, _CHANGES_IN_A_PLAN, err=err)
+    changes(() if planned.blocked else planned.sets, _CHANGES_IN_A_PLAN, err=err)
     findings([f for f in planned.findings if f.rule != "unused-difference"], err=err)
     if planned.blocked:
         return

@@ -4,6 +4,7 @@ import asyncio
 import math
 import signal
 import sys
+import time
 from collections import Counter
 from dataclasses import replace
 
@@ -13,15 +14,13 @@ from engine.errors import BadInput, Refused
 from engine.sync.engine import CONTROLLER_WARNING, Engine
 from engine.sync.plan import Plan
 from engine.sync.views import Delivery, RolloutView, Snapshot
-from engine.sync.words import paused_by, some
+from engine.sync.words import paused_by, some, span
 from kongtui import shapes, show
 from kongtui.call import Call
 from kongtui.output import say
 from kongtui.values import split
 
-_UNKEPT = (
-    "Nothing keeps the fleet after this command ends: `kongtui run` refills restarted gateways."
-)
+_UNKEPT = "Nothing keeps the fleet after this command ends, unless a `kongtui run` or console does."
 
 
 async def push(call: Call) -> bool:
@@ -65,7 +64,7 @@ async def _carry_out(call: Call, engine: Engine, plan: Plan) -> bool:
         show.rollout(outcome, engine.snapshot())
 
     call.answer(lambda: shapes.rollout_json(outcome), text)
-    if not plan.blocked:
+    if not plan.blocked and any(gateway.dbmode == "off" for gateway in snapshot.gateways):
         say(_UNKEPT, err=True)
     return outcome.ok
 
@@ -145,6 +144,8 @@ async def pause(call: Call) -> bool:
         text = f"Paused {some(names)}: nothing is written there until `kongtui resume {names[0]}`."
     else:
         text = f"Paused {show.where(engine.snapshot())}: nothing new rolls out until it is resumed."
+    if made.until:
+        text += f" It ends by itself in {span(made.until - time.time() + 1)}."
     if given["seconds"] and (made.until or math.inf) > made.time + given["seconds"] + 1:
         text += f" It was {paused_by(made)} already, and that longer pause stands."
     data = {"ok": True, "paused": True, "gateways": names, "pause": shapes.pause_json(made)}

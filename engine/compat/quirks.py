@@ -138,7 +138,14 @@ def _ttl(build: Build) -> Quirk:
             text = "is read as a time long past, so the key never works,"
             problems.append(error("key-ttl", "ttl", text, hint))
         elif ttl <= LONGEST_TTL:
-            problems.append(warning("key-ttl", "ttl", "starts again with every push", hint))
+            problems.append(
+                warning(
+                    "key-ttl",
+                    "ttl",
+                    "is a lifetime, so a push after it has run out creates the key again",
+                    hint,
+                )
+            )
         return key
 
     return settle

@@ -45,6 +45,8 @@ class Pause(msgspec.Struct, frozen=True):
     time: float
     reason: str
     until: float | None = None
+    trial: bool = False
+    """kongtui made it for a trial, and lifts it if the whole fleet gets that config."""
 
 
 class Intent(msgspec.Struct, frozen=True):
@@ -83,8 +85,8 @@ class Ledger(msgspec.Struct, kw_only=True):
     """A database -> its own revision, which it keeps until a pushed one is valid."""
     half_written: list[str] = []
     """Databases whose sync has begun and not ended."""
-    database_writes: int = 0
-    """Counts the syncs that ended, so that others know to read their databases again."""
+    database_written: float = 0.0
+    """When a sync last ended, so that others know to read their databases again."""
 
     def get(self, number: int | None) -> Revision | None:
         return next((r for r in reversed(self.revisions) if r.number == number), None)

@@ -9,7 +9,8 @@ import msgspec
 
 from engine.compat.profile import Build, build_from_root
 from engine.kong.admin import Admin, not_kong
-from engine.kong.tables import _read_list
+from engine.kong.database.pace import proxy_lag
+from engine.kong.tables import read_list
 
 NO_CONFIG = "0" * 32
 
@@ -77,7 +78,7 @@ class Node:
     boots_from_file: bool
     proxy_ports: Mapping[int, bool]
     """Port -> whether it speaks TLS."""
-    rebuild_delay: float
+    lag: float
     """How long its workers may go on serving old routes after a database write."""
 
 
@@ -113,7 +114,7 @@ def _node(root: Mapping[str, Any]) -> Node:
         None if build.dbless else database,
         bool(settings.get("declarative_config") or settings.get("declarative_config_string")),
         ports,
-        0.0 if build.dbless else float(settings.get("worker_state_update_frequency", 5)),
+        0.0 if build.dbless else proxy_lag(settings),
     )
 
 
@@ -129,7 +130,7 @@ class DataPlane(msgspec.Struct, frozen=True):
 async def read_data_planes(admin: Admin) -> list[DataPlane]:
     try:
         return msgspec.convert(
-            await _read_list(admin, "/clustering/data-planes", (), True), list[DataPlane]
+            await read_list(admin, "/clustering/data-planes", (), required=True), list[DataPlane]
         )
     except msgspec.ValidationError:
         raise not_kong() from None

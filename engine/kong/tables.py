@@ -61,7 +61,7 @@ async def read_tables(admin: Admin, types: Iterable[str], *, tags: Sequence[str]
     for entity_type in wanted:
         if entity_type == "targets":
             continue
-        rows = await _read_list(admin, collection(entity_type), tags, entity_type in _EVERYWHERE)
+        rows = await read_list(admin, collection(entity_type), tags, entity_type in _EVERYWHERE)
         if rows is not None:
             tables[entity_type] = rows
     if "targets" in wanted:
@@ -80,7 +80,7 @@ async def _read_targets(admin: Admin, upstreams: list[Row], tags: Sequence[str])
     async def read(queue: Iterator[str]) -> None:
         for upstream_id in queue:
             path = targets_of(upstream_id) + "/all"  # The plain list hides weight 0 on 2.8.
-            found[upstream_id] = await _read_list(admin, path, tags, required=False)
+            found[upstream_id] = await read_list(admin, path, tags, required=False)
 
     queue = iter(ids)
     try:
@@ -92,7 +92,7 @@ async def _read_targets(admin: Admin, upstreams: list[Row], tags: Sequence[str])
     return [row for upstream_id in ids for row in found[upstream_id] or ()]
 
 
-async def _read_list(
+async def read_list(
     admin: Admin, path: str, tags: Sequence[str], required: bool
 ) -> list[Row] | None:
     query: Params = {"size": PAGE_SIZE}

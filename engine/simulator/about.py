@@ -29,7 +29,7 @@ def root(gateway: "Gateway") -> Row:
         "stream_listen": ["off"],
         "untrusted_lua": "sandbox",
         "vaults": ["bundled" if modern else "off"],
-        "worker_consistency": "eventual" if modern else "strict",
+        "worker_consistency": "strict",  # Unlike Kong's, this proxy never lags behind a write.
         "worker_state_update_frequency": 5,
     }
     for api, listener in gateway.listen.items():

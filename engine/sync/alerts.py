@@ -1,6 +1,6 @@
 """The banner: what is wrong with the fleet, worst first, and which action helps."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 from engine.config.finding import errors
 from engine.sync import decide
@@ -131,17 +131,15 @@ def _holds(snapshot: Snapshot) -> Iterator[Alert]:
     if pause := snapshot.pause:
         left = f" ({span(pause.until - snapshot.time)} left)" if pause.until else ""
         yield Alert("warning", f"The fleet is {paused_by(pause)}{left}", "resume")
-    if paused := _paused(snapshot.gateways):
-        assert paused[0].pause
-        text = f"{some([view.name for view in paused])}: {paused_by(paused[0].pause)}"
-        yield Alert("info", text, "resume", "", paused[0].name)
+    reasons: dict[str, list[str]] = {}
+    for view in snapshot.gateways:
+        if view.pause:
+            reasons.setdefault(paused_by(view.pause), []).append(view.name)
+    for reason, names in reasons.items():
+        yield Alert("info", f"{some(names)}: {reason}", "resume", "", names[0])
     if controller and controller.running:
         back = f", though {controller.paused_by} paused it" if controller.paused_by else ""
         yield Alert("warning" if back else "info", f"{controller.name} manages this fleet{back}")
     elif controller and controller.paused_by:
         text = f"{controller.name} is paused by {controller.paused_by}: upstream targets are frozen"
         yield Alert("warning", text, "resume")
-
-
-def _paused(views: Sequence[GatewayView]) -> list[GatewayView]:
-    return [view for view in views if view.pause]

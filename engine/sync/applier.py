@@ -49,6 +49,10 @@ class Applier:
     ) -> RolloutView:
         journal = self._parts.journal
         _require_current(plan, await journal.refresh(), resume)
+        if not plan.blocked and not any(step.cargo for step in plan.steps):
+            self.progress = Progress(plan)
+            summary = f"Nothing was sent: no gateway can be written to ({self.progress.tally()})"
+            return self.progress.finish(False, summary, plan.findings)
         if plan.kind == "push" or plan.trial or plan.repair:
             return await self._with_lock(plan, message, resume, may_go_on)
         # Before the lock: this is what stops a rollout that holds it.
@@ -115,7 +119,9 @@ class Applier:
         if resume:
             await pauses.lift_for(journal, plan)
         before = journal.ledger
-        mark = Pause(journal.who, time.time(), f"trial: {message or plan.title.lower()}")
+        mark = Pause(
+            journal.who, time.time(), f"trial: {message or plan.title.lower()}", trial=True
+        )
         revision = await self._begin(plan, mark, message)
         progress.revision, self.progress = revision.number, progress
         rollout = self._rollout = Rollout(

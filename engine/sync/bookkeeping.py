@@ -44,7 +44,9 @@ def begin(
         ledger.pins = {
             databases[step.name]: numbered[step.cargo.revision].number
             for step in plan.steps
-            if step.cargo and step.cargo.revision.databases and step.name in databases
+            if step.cargo and step.name in databases
+            if step.cargo.revision.databases
+            or (plan.kind == "revert" and step.cargo.revision != plan.revision)
         }
         if revision.databases:
             ledger.wanted, ledger.last_valid = revision.number, None
@@ -71,6 +73,9 @@ def land(ledger: Ledger, plan: Plan, revision: Revision) -> None:
     if plan.staged and not plan.trial:
         ledger.settle_on(revision.number)
         ledger.pins = {}
+        on_it = {step.name for step in plan.steps if step.action == "unchanged"}
+        pauses = ledger.gateway_pauses.items()
+        ledger.gateway_pauses = {n: p for n, p in pauses if not (p.trial and n in on_it)}
 
 
 def reject(ledger: Ledger, plan: Plan, revision: Revision, problem: str) -> None:

@@ -155,9 +155,9 @@ def basis(ledger: Ledger) -> int:
     return max((r.landed for r in ledger.revisions if r.outcome == "valid"), default=0)
 
 
-def database_basis(ledger: Ledger) -> tuple[int | None, int]:
+def database_basis(ledger: Ledger) -> tuple[int | None, float]:
     """Moves when any kongtui has written to a database, or what is ours there may differ."""
-    return ledger.wanted, ledger.database_writes
+    return ledger.wanted, ledger.database_written
 
 
 def wave_size(gateways: int, chosen: int | None) -> int:

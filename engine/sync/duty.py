@@ -122,6 +122,7 @@ class Duty:
             self.keeper.tick(rolling=rolling)
         elif mode == "watching" and self._minded:
             self.keeper.tick(rolling=True, only=self._minded)
+        self.review.forget_outdated()
         if self.started and not rolling:
             self.review.tick()
 

@@ -165,7 +165,7 @@ class Engine:
     ) -> Plan:
         scope = await self._scope(gateways)
         basis = self._basis()
-        return self._finish(await self._reverts.plan(to, scope, keep_targets), basis)
+        return await self._finish(await self._reverts.plan(to, scope, keep_targets), basis)
 
     async def apply(
         self, plan: Plan, *, message: str = "", resume: bool = False, allow_deletes: bool = False
@@ -266,10 +266,15 @@ class Engine:
         scope, tracker = await self._scope(gateways), self._parts.tracker
         basis = self._basis()
         if reading and tracker:
-            return self._finish(await self._pushes.of_source(reading, tracker.name, scope), basis)
-        return self._finish(await self._pushes.of_wanted(scope), basis)
+            return await self._finish(
+                await self._pushes.of_source(reading, tracker.name, scope), basis
+            )
+        return await self._finish(await self._pushes.of_wanted(scope), basis)
 
-    def _finish(self, plan: Plan, basis: int) -> Plan:
+    async def _finish(self, plan: Plan, basis: int) -> Plan:
+        if plan.config is not None:
+            steps = [await self._parts.surveyor.unless_there(s, plan.config) for s in plan.steps]
+            plan = replace(plan, steps=tuple(steps))
         notes, controller = plan.notes, self._parts.roster.fleet.controller
         if controller and controller.running and self.options.rollout.force:
             notes += (f"This will not hold: {controller.name} overwrites it at its next change.",)

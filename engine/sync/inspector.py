@@ -43,7 +43,12 @@ class Inspector:
             gateways = [gateway for gateway in parts.roster if gateway.writable]
             await parts.recorder.record_all(gateways)
             layout = await parts.surveyor.lay_out(dict.fromkeys(gateways, cargo), validate=False)
-            return Comparison(f"What runs now -> {new_title}", tuple(layout.sets), layout.unknown())
+            return Comparison(
+                f"What runs now -> {new_title}",
+                tuple(layout.sets),
+                layout.unknown(),
+                tuple(errors(layout.findings)),
+            )
         old_title, old, old_gateway = await self._resolve(before)
         gateways = [gateway for gateway in (old_gateway, new_gateway) if gateway]
         judging = next((gateway for gateway in gateways if gateway.writable), None)
@@ -58,7 +63,10 @@ class Inspector:
         return Browsing(title, config, self._parts.judge.masker(config))
 
     async def export(self, reference: str) -> str:
-        _, config, _ = await self._resolve(reference)
+        _, config, gateway = await self._resolve(reference)
+        if gateway and gateway.has_database and not len(config):
+            message = f"kongtui owns nothing in the database of {gateway.name}."
+            raise KongtuiError(message, "It exports only what carries its owner tag.")
         return await asyncio.to_thread(export, config, self._parts.judge.masker(config))
 
     async def entity_history(self, entity_type: str, key: str) -> list[tuple[Revision, str]]:

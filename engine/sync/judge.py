@@ -28,6 +28,7 @@ from engine.sync.words import some
 K = TypeVar("K")
 V = TypeVar("V")
 _DAY = 86400
+_PASSWORD_SOURCES = 5
 _REMEMBERED = 64
 
 
@@ -161,15 +162,27 @@ class Judge:
             await self.rendered(gateway, config),
         )
         if owned:
-            return owned.config.owner == config.owner and await self._equal.get(
-                (mark, config.digest, profile.key),
-                lambda: asyncio.to_thread(
-                    holds, rendered, owned.tables, profile, self.shapes, time.time()
-                ),
-            )
+
+            async def compare() -> bool:
+                known = await self.passwords(config)
+                tables, now = owned.tables, time.time()
+                return await asyncio.to_thread(
+                    holds, rendered, tables, profile, self.shapes, now, known
+                )
+
+            key = (mark, config.digest, profile.key)
+            return owned.config.owner == config.owner and await self._equal.get(key, compare)
         if mark == gateway.mark_for(rendered.hash):
             return True
         return running is not None and await self.alike(gateway, running, config)
+
+    async def passwords(self, *configs: Config) -> list[Config]:
+        """Earlier sources, which may have the plain text of a password that is now a hash."""
+        if not any(entity.hashed for config in configs for entity in config):
+            return []
+        pushed = [r.digest for r in reversed(self._journal.ledger.revisions) if r.pushed]
+        digests = [digest for digest in dict.fromkeys(pushed) if digest][:_PASSWORD_SOURCES]
+        return [await self._journal.config(digest) for digest in digests]
 
     async def alike(self, gateway: Gateway, digest: str, config: Config) -> bool:
         """Whether a stored config and this one mean the same to the gateway."""

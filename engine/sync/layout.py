@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 from engine.compat.profile import Profile
@@ -82,6 +83,15 @@ class Surveyor:
         layout.findings = list(worst_first(merged(layout.findings)))
         layout.guards = merged(layout.guards)
         return layout
+
+    async def unless_there(self, step: Step, config: Config) -> Step:
+        """A gateway that must be skipped is not missed if it has the config."""
+        gateway = self._roster.get(step.name)
+        if step.action == "skip" and gateway and gateway.reachable:
+            with suppress(KongtuiError):
+                if await self._judge.has(gateway, config):
+                    return Step(step.name, "unchanged")
+        return step
 
     async def _add(
         self, layout: Layout, config: Config, cargoes: Mapping[Gateway, Cargo], validate: bool

@@ -29,6 +29,8 @@ class Comparison:
     sets: tuple[ChangeSet, ...]
     unknown: tuple[str, ...] = ()
     """Gateways that could not be compared."""
+    obstacles: tuple[Finding, ...] = ()
+    """Errors that would block these changes."""
 
 
 @dataclass(frozen=True)

@@ -58,6 +58,11 @@ class PushPlanner:
         notes = []
         if bad := decide.barred(ledger, draft.digest):
             notes.append(f"This is the content of r{bad.number}, which was {bad.outcome}.")
+        if last_valid and any(gateway.has_database for gateway in scope.gateways):
+            if (owner := (await self._journal.config_of(last_valid)).owner) != config.owner:
+                notes.append(
+                    f"The owner tags change: what is tagged {', '.join(owner)} stays as it is."
+                )
         if not known:
             notes += self._stage_notes(steps, scope.gateways)
         return Plan(
@@ -91,7 +96,9 @@ class PushPlanner:
         steps: dict[str, Step] = {}
         for gateway in scope.gateways:
             why = (
-                gateway.failure.message if gateway.failure else "no valid revision is meant for it"
+                gateway.failure.message
+                if gateway.failure
+                else "only a source can fill a database: give -f"
             )
             try:
                 for goal in goals[gateway] if gateway.reachable else ():

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from msgspec.structs import replace as revise
 
-from engine.config.finding import worst_first
+from engine.config.finding import errors, worst_first
 from engine.config.model import Config
 from engine.errors import BadInput, KongtuiError
 from engine.history.ledger import Revision
@@ -51,6 +51,14 @@ class RevertPlanner:
                 warnings += ageing.stale_targets_warning(old, now)
         sent = {gateway: cargoes[aim] for gateway, aim in course.aims.items()}
         layout = await parts.surveyor.lay_out(sent, validate=False)
+        lost = [f for f in errors(layout.findings) if f.rule == "hash-only"]
+        if lost and any(revision.databases for revision in cargoes):
+            labels = {finding.entity for finding in lost}
+            cargoes = {r: await self._with_passwords(c, now, labels) for r, c in cargoes.items()}
+            sent = {gateway: cargoes[aim] for gateway, aim in course.aims.items()}
+            layout = await parts.surveyor.lay_out(sent, validate=False)
+            hint = "It is not restored: it stays as it is now. Push its plain secret afterwards."
+            warnings += [replace(f, severity="warning", hint=hint) for f in lost]
         layout.skip_refusers()
 
         unaimed = [gateway.name for gateway in scope.gateways if gateway not in sent]
@@ -109,9 +117,16 @@ class RevertPlanner:
             target = await self._before(current, on_it) or (None if running else target)
         undone = attempt or current
         aims = self._aims(scope, target, undone)
+        if undone and undone.digest and not attempt:
+            aims |= await self._under_the_same_owner(aims, undone)
         # Emptying the databases while the other gateways keep the config would undo nothing.
         split = len(aims) < len(scope.gateways) and not any(aim.entities for aim in aims.values())
-        if not aims or split:
+        if aims and split:
+            message = "There is no earlier revision: before this one, the gateways were empty."
+            raise KongtuiError(
+                message, "Push a mended source, or an empty one with --allow-deletes."
+            )
+        if not aims:
             raise KongtuiError("There is no earlier valid revision to revert to.", _PICK)
         target = target or next(iter(aims.values()))
         left = [attempt] if attempt else [current, ledger.get(ledger.wanted)]
@@ -140,6 +155,24 @@ class RevertPlanner:
         aims = {g: decide.revert_aim(ledger, g.database, target, undone) for g in scope.gateways}
         return {gateway: aim for gateway, aim in aims.items() if aim}
 
+    async def _under_the_same_owner(
+        self, aims: dict[Gateway, Revision], undone: Revision
+    ) -> dict[Gateway, Revision]:
+        """A revision with other owner tags would not touch what this one wrote to a database."""
+        journal, found = self._journal, {}
+        owner = (await journal.config_of(undone)).owner
+        for gateway, aim in aims.items():
+            if gateway.database and (await journal.config_of(aim)).owner != owner:
+                for earlier in reversed(journal.ledger.revisions):
+                    own = gateway.database in earlier.databases and not decide.is_bad(earlier)
+                    if (
+                        own or (earlier.outcome == "valid" and earlier.pushed)
+                    ) and earlier.number < undone.number:
+                        if (await journal.config_of(earlier)).owner == owner:
+                            found[gateway] = earlier
+                            break
+        return found
+
     async def _before(self, current: Revision, gateways: list[Gateway]) -> Revision | None:
         """The newest earlier revision that would change anything."""
         builds = {gateway.node.build: gateway for gateway in gateways if gateway.node}
@@ -162,8 +195,25 @@ class RevertPlanner:
 
     async def _with_targets(self, cargo: Cargo, now: Config) -> Cargo:
         config = await asyncio.to_thread(ageing.take_targets, cargo.config, now)
-        old = cargo.revision
-        origin = f"r{old.number} with the current targets"
+        return await self._variant(cargo.revision, config, "targets")
+
+    async def _with_passwords(self, cargo: Cargo, now: Config, labels: set[str | None]) -> Cargo:
+        """A database cannot be given a hash back, and that must not hold up all the rest."""
+        old = cargo.config
+        lost = {(e.type, e.key) for e in old if e.hashed and old.label(e) in labels}
+        if not lost or not cargo.revision.databases:
+            return cargo
+        kept = [e for e in old if (e.type, e.key) not in lost]
+        consumers = old.of("consumers")
+        taken = [
+            e for e in now if (e.type, e.key) in lost and e.fields.get("consumer") in consumers
+        ]
+        return await self._variant(cargo.revision, old.with_entities([*kept, *taken]), "passwords")
+
+    async def _variant(self, old: Revision, config: Config, kept: str) -> Cargo:
+        origin = (
+            f"r{old.number} with the current {kept}" if old.number else f"{old.origin} and {kept}"
+        )
         draft = await asyncio.to_thread(self._journal.draft, config, origin)
         series = old.series or old.number
         draft = revise(draft, databases=old.databases, pushed=old.pushed, series=series)

@@ -15,6 +15,7 @@ class Review:
     def __init__(self, parts: Parts) -> None:
         self._parts = parts
         self._stamp: object = None
+        self._about: Reading | Revision | None = None
         self.findings: tuple[Finding, ...] = ()
         self.subject: str | None = None
         self.digest: str | None = None
@@ -22,6 +23,11 @@ class Review:
     def tick(self) -> None:
         if self._parts.roster.settled and self._stamp != self._current_stamp():
             self._parts.tasks.start("review", self.run)
+
+    def forget_outdated(self) -> None:
+        """A source that has changed is checked again only when no rollout is under way."""
+        if isinstance(self._about, Reading) and self._about is not self._subject():
+            self.findings, self._about = (), None
 
     def _subject(self) -> Reading | Revision | None:
         parts, ledger = self._parts, self._parts.journal.ledger
@@ -57,7 +63,7 @@ class Review:
                 self.digest = subject.config.digest if subject.config is not None else None
         except KongtuiError as error:
             self.findings = (Finding("note", "not-checked", error.message, error.hint),)
-        self._stamp = stamp
+        self._stamp, self._about = stamp, subject
         return self.findings
 
     async def _of_source(self, reading: Reading, validate: bool) -> tuple[Finding, ...]:

@@ -44,7 +44,7 @@ def scope_of(roster: Roster, ledger: Ledger, names: Sequence[str]) -> Scope:
             skipped[gateway.name] = "it has no Admin API"
         elif hold and hold[0] not in chosen:
             whose = "" if hold[0] is gateway else f"it shares a database with {hold[0].name}, "
-            skipped[gateway.name] = whose + paused_by(hold[1])
+            skipped[gateway.name] = f"{whose}{paused_by(hold[1])} (kongtui resume {hold[0].name})"
         else:
             gateways.append(gateway)
     pauses = tuple(p for g in chosen if (p := ledger.gateway_pause(g.name, time.time())))

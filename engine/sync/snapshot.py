@@ -20,7 +20,7 @@ _SYNC_ORDER = ("empty", "drifted", "unknown", "pending", "fallback", "in-sync")
 _SYNC_PROBLEMS: dict[Sync, tuple[str, str]] = {
     "empty": ("it has no config, so it answers 404", "A push fills it."),
     "drifted": ("someone changed its config", "A diff shows how, and a push repairs it."),
-    "pending": ("it is on an earlier config", "A push brings it up to date."),
+    "pending": ("it is not on the wanted revision", "A push brings it up to date."),
     "fallback": ("it is on a valid revision, as the newest is bad", "Mend the source, or revert."),
     "unknown": ("what it runs is not known yet", ""),
 }
@@ -145,6 +145,12 @@ def _problem(gateway: Gateway, sync: Sync, ledger: Ledger) -> tuple[str, str]:
         return f"it cannot take r{ledger.wanted}: {cause(conflict)}", conflict[0].hint
     if sync == "in-sync":
         return ("", "") if health == "healthy" else ("its pod is not ready", "Describe the pod.")
+    if ledger.gateway_pause(gateway.name, time.time()):
+        return f"{_SYNC_PROBLEMS[sync][0]}, and is paused", f"Run `kongtui resume {gateway.name}`."
+    if listing and sync == "unknown":
+        return "it has not reported since the last write", "It does within 30 s, if it is up."
+    if gateway.has_database and sync == "empty":
+        return "its database has nothing that kongtui owns", "A push of a source fills it."
     if not gateway.writable:
         source = "its control plane" if gateway.role == "data_plane" else "whatever started it"
         return _SYNC_PROBLEMS[sync][0], f"kongtui cannot write to it; it gets config from {source}."

@@ -7,6 +7,8 @@ from engine.sync import decide
 from engine.sync.gateway import Gateway
 from engine.sync.views import Sync
 
+_CLOCK_SLACK = 2
+
 
 def sync_states(
     contents: Mapping[Gateway, str | None], ledger: Ledger, *, managed: bool
@@ -22,7 +24,7 @@ def sync_states(
         if not gateway.hash:
             states[gateway] = "unknown"
         elif gateway.role == "data_plane":
-            states[gateway] = _of_data_plane(gateway, usual_of_data_planes)
+            states[gateway] = _of_data_plane(gateway, usual_of_data_planes, ledger)
         elif wanted and not managed:
             states[gateway] = against_wanted(gateway, content, ledger)
         elif gateway.empty:
@@ -47,7 +49,7 @@ def against_wanted(gateway: Gateway, content: str | None, ledger: Ledger) -> Syn
     elif standing.mark != gateway.mark:
         return "empty" if gateway.empty else "unknown"
     elif standing.has_goal and standing.goal:
-        pinned = standing.goal.databases and wanted and not decide.is_bad(wanted)
+        pinned = gateway.database in ledger.pins and wanted and not decide.is_bad(wanted)
         if pinned or standing.goal.number == ledger.wanted:
             return "in-sync"
         if not gateway.empty:
@@ -59,10 +61,11 @@ def against_wanted(gateway: Gateway, content: str | None, ledger: Ledger) -> Syn
     return "drifted" if content else "unknown"
 
 
-def _of_data_plane(gateway: Gateway, usual: str | None) -> Sync:
+def _of_data_plane(gateway: Gateway, usual: str | None, ledger: Ledger) -> Sync:
     if gateway.empty:
         return "empty"
-    if not gateway.listing:
+    # It reports to its control plane after each new config, and otherwise every 30 s.
+    if not gateway.listing or gateway.listing.last_seen < ledger.database_written - _CLOCK_SLACK:
         return "unknown"
     behind = gateway.listing.sync_status != "normal" or gateway.hash != usual
     return "pending" if behind else "in-sync"

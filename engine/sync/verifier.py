@@ -43,7 +43,7 @@ class Verifier:
     async def wait_for_switch(self, gateways: Sequence[Gateway], config: Config) -> None:
         """Kong's workers serve the old routes for a moment, which would pass a probe falsely."""
         if self._probes and gateways:
-            delay = max(gateway.node.rebuild_delay if gateway.node else 0 for gateway in gateways)
+            delay = max(gateway.node.lag if gateway.node else 0 for gateway in gateways)
             await asyncio.sleep(delay + 0.5 + len(config) / 10_000)
 
     async def problem(self, gateway: Gateway, config: Config, *, was_ready: bool) -> str | None:

@@ -26,8 +26,6 @@ from engine.sync.words import count
 Gate = Callable[[], Awaitable[None]]
 """Awaited before each write. Raises `Refused` if the write must not be made."""
 
-_PASSWORD_SOURCES = 5
-
 
 @dataclass
 class Attempt:
@@ -119,21 +117,14 @@ class Writer:
             self._judge.shapes,
             adopt=self._options.adopt,
             now=time.time(),
-            passwords=await self._passwords(config, ours),
+            passwords=await self._judge.passwords(config, ours),
         )
-
-    async def _passwords(self, *configs: Config) -> list[Config]:
-        """Earlier sources, which may have the plain text of a password that is now a hash."""
-        if not any(entity.hashed for config in configs for entity in config):
-            return []
-        pushed = [r.digest for r in reversed(self._journal.ledger.revisions) if r.pushed]
-        digests = [digest for digest in dict.fromkeys(pushed) if digest][:_PASSWORD_SOURCES]
-        return [await self._journal.config(digest) for digest in digests]
 
     async def save_database(self, gateway: Gateway, before: Config) -> None:
         """Keep what a sync is about to change, unless a pushed revision says it all."""
         known = self._journal.ledger.with_digest(self._recorder.content(gateway))
-        adopts = not gateway.owned or len(before) != len(gateway.owned.config)
+        ours = gateway.owned.config if gateway.owned else None
+        adopts = ours is None or (len(before), before.owner) != (len(ours), ours.owner)
         torn = gateway.database in self._journal.ledger.half_written
         if not torn and (adopts or not any(revision.pushed for revision in known)):
             await self._recorder.file(gateway, before)
@@ -150,7 +141,7 @@ class Writer:
 
         def end(ledger: Ledger) -> None:
             ledger.half_written = [other for other in ledger.half_written if other != database]
-            ledger.database_writes += 1
+            ledger.database_written = max(time.time(), ledger.database_written + 1e-3)
 
         def progress(done: int, total: int) -> None:
             attempt.done, attempt.total = done, total
@@ -163,7 +154,8 @@ class Writer:
             await self._journal.update(begin)
             attempt.before, attempt.begun = plan.before, True
             try:
-                await apply_sync(gateway.admin, plan, gate=gate, progress=progress)
+                lag = gateway.node.lag if gateway.node else 0
+                await apply_sync(gateway.admin, plan, gate=gate, progress=progress, lag=lag)
             except SyncFailed as failure:
                 attempt.begun = bool(failure.left)
                 if not failure.left and not torn:

@@ -192,3 +192,64 @@ async def test_what_cannot_affect_traffic_is_left_out_for_an_old_version_with_a_
     (note,) = [finding for finding in outcome.findings if finding.rule == "rewritten"]
     assert (outcome.ok, note.field, note.gateways) == (True, "instance_name", (bench.name(old),))
     assert [row["instance_name"] for row in new.tables["plugins"].values()] == ["shop-cors"]
+
+
+def team(name, **more):
+    service = {"name": name, "host": "a.example"}
+    return {
+        "_format_version": "3.0",
+        "_info": {"select_tags": [name]},
+        "services": [service],
+    } | more
+
+
+async def test_a_revert_undoes_a_push_under_other_owner_tags(bench):
+    (gateway,) = await bench.gateways("3.9-postgres")
+    await bench.push(team("a"))
+    await bench.push(team("b"))
+    assert bench.results(await bench.revert()) == ["applied"]
+    assert names_of(gateway, "services") == ["a"]
+    assert bench.states(await bench.status()) == ["in-sync"]
+
+
+async def test_a_revert_gives_back_the_tags_that_an_adoption_took(bench):
+    (gateway,) = await bench.gateways("3.9-postgres")
+    await bench.push(team("a"))
+    await bench.push(team("a", _info={}), adopt=True)
+    assert (await bench.revert()).ok
+    assert ["a" in row["tags"] for row in gateway.tables["services"].values()] == [True]
+
+
+def login(password, path="/orders"):
+    user = {"username": "ann", "basicauth_credentials": [{"username": "ann", "password": password}]}
+    return shop(path, consumers=[user])
+
+
+def stored_passwords(gateway):
+    return [row["password"] for row in gateway.tables["basicauth_credentials"].values()]
+
+
+async def test_a_password_that_cannot_be_restored_does_not_hold_up_the_revert(bench):
+    (gateway,) = await bench.gateways("3.9-postgres")
+    await bench.push(login("first"), state="elsewhere")
+    await bench.push(login("second", "/wrong"))
+    today = stored_passwords(gateway)
+    outcome = await bench.revert()
+    assert (outcome.ok, routes_on(gateway), stored_passwords(gateway)) == (True, ["orders"], today)
+    assert "hash-only" in [finding.rule for finding in outcome.findings]
+    assert bench.states(await bench.status()) == ["in-sync"]
+
+
+async def test_a_dump_with_the_stored_hash_changes_no_password(bench):
+    (gateway,) = await bench.gateways("3.9-postgres")
+    await bench.push(login("open-sesame"), state="elsewhere")
+    (stored,) = stored_passwords(gateway)
+    assert (await bench.push(login(stored, "/new"))).ok
+    assert stored_passwords(gateway) == [stored]
+
+
+async def test_a_repair_does_not_miss_a_database_that_has_the_config(bench):
+    _, restarted, _ = await bench.gateways("3.9", "3.9", "3.9-postgres")
+    await bench.push(shop(), state="elsewhere")
+    restarted.restart()
+    assert bench.results(await bench.push()) == ["unchanged", "applied", "unchanged"]

@@ -260,3 +260,20 @@ async def test_a_short_pause_does_not_replace_a_longer_one(bench):
     await engine.pause()
     assert (await bench.push(shop(), resume=True)).ok
     assert (await bench.status()).pause is None
+
+
+async def test_pushing_a_trial_to_the_fleet_ends_its_pause(bench):
+    _, b = await bench.gateways("3.9", "3.9")
+    await bench.push(shop())
+    await bench.push(shop("/trial"), gateways=[b])
+    outcome = await bench.push(shop("/trial"))
+    assert (outcome.ok, bench.results(outcome)) == (True, ["applied", "unchanged"])
+    assert not any(view.pause for view in (await bench.status()).gateways)
+
+
+async def test_a_write_that_can_reach_no_gateway_leaves_history_alone(bench):
+    (gateway,) = await bench.gateways("3.9")
+    await bench.push(shop())
+    await (await bench.open()).pause([bench.name(gateway)])
+    assert not (await bench.push(shop("/new"))).ok
+    assert await bench.outcomes() == {1: "valid"}

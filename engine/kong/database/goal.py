@@ -105,6 +105,8 @@ class Goal:
         if entity.hashed and isinstance(secret, str):
             owner = self._wanted.of("consumers").get(str(entity.fields.get("consumer")))
             secret = Hash(secret, consumer and (owner.id if owner else consumer))
+        if stored and Hash(str(secret), consumer) == stored:
+            secret = stored  # A dump gives the hash, and does not say that it is one.
         if isinstance(secret, Hash) and (secret != stored or secret.consumer != consumer):
             secret = self._keys.recover(entity.type, row, secret) or secret
         if isinstance(secret, str) and stored and stored.matches(secret):
