@@ -57,7 +57,7 @@ def keys(setup: Setup) -> Iterator[Figure]:
         (old,) = fleet.ask("hashes")
         with console(setup.command(fleet.urls, "-f", path, "--sync")) as terminal:
             assert terminal.wait_for(r"1,?000 in sync")
-            terminal.press("o")  # By name, so that the lines hold still.
+            terminal.press("vvo")  # Ungrouped and by name, so that the lines hold still.
             delays = _delays(terminal)
             quiet = [next(delays) for _ in range(100)]
             setup.write(document(50_000))

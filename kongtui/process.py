@@ -20,8 +20,8 @@ def prepare() -> None:
     wanted = _DESCRIPTORS if hard == resource.RLIM_INFINITY else min(hard, _DESCRIPTORS)
     with suppress(ValueError, OSError):
         resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, wanted), hard))
-    # A large config is many long-lived objects, which each collection would walk again.
-    gc.set_threshold(20_000, 20, 100)
+    # Young collections stay short. A full one walks every config and stalls the screen, so is rare.
+    gc.set_threshold(2000, 3, 2000)
     logging.getLogger("kongtui").addHandler(logging.NullHandler())
 
 

@@ -16,6 +16,7 @@ from textual.notifications import SeverityLevel
 from engine.errors import KongtuiError
 from engine.options import Options
 from engine.sync.views import Snapshot
+from engine.text import printable
 from tui import themes, words
 from tui.keys import DemoAction
 from tui.link import Link
@@ -25,7 +26,6 @@ from tui.screens.fleet import FleetScreen
 from tui.screens.help import Help
 from tui.screens.opening import Destination, OpeningScreen
 from tui.screens.page import Page
-from tui.text import clean
 
 REFRESH_SECONDS = 0.25
 
@@ -108,7 +108,7 @@ class KongtuiApp(App[KongtuiError | None], inherit_bindings=False):
         self.opening.go(destination)
 
     def tell(self, *lines: str, severity: SeverityLevel = "information") -> None:
-        text = "\n".join(clean(line[:500]) for line in lines if line)
+        text = "\n".join(printable(line[:500]) for line in lines if line)
         self.clear_notifications()
         self.notify(text, severity=severity, markup=False, timeout=4 + len(text) / 40)
 

@@ -8,10 +8,11 @@ from typing import Any
 from rich.text import Text
 from textual.command import DiscoveryHit, Hit, Hits, Provider
 
+from engine.text import printable
 from tui.keys import first_key
 from tui.screens.gateway import GatewayScreen
 from tui.screens.page import Page
-from tui.text import clean, matches
+from tui.text import matches
 
 MOST_HITS = 40
 
@@ -61,4 +62,4 @@ class Actions(Provider):
 
 
 def _prompt(name: str, about: str) -> Text:
-    return Text.assemble(clean(name), "  ", (clean(about), "not bold dim"))
+    return Text.assemble(printable(name), "  ", (printable(about), "not bold dim"))

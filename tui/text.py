@@ -1,7 +1,7 @@
 """Text on its way to the terminal.
 
 Screens describe what they show as lines of (text, tone) pairs. Such text is never parsed as
-markup, and all of it passes through `clean` when it is drawn.
+markup, and all of it passes through `printable` when it is drawn.
 """
 
 import re
@@ -11,6 +11,8 @@ from typing import Literal
 
 from rich.cells import cell_len, chop_cells, set_cell_size
 from textual.content import Content
+
+from engine.text import printable
 
 Tone = Literal[
     "", "dim", "bold", "good", "warn", "bad", "info", "key",
@@ -38,17 +40,10 @@ LONGEST = 4000
 """No more of one span is drawn, so that a huge value costs no more than a long one."""
 
 
-def clean(text: str) -> str:
-    """Spell out whatever a terminal would act on or hide: ESC, C1, bidi and the like."""
-    if text.isprintable():
-        return text
-    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
-
-
 def content(*lines: Line) -> Content:
     """For Textual's own widgets, which would take a `str` as markup."""
     return Content("\n").join(
-        Content.assemble(*((clean(text[:LONGEST]), STYLES[tone]) for text, tone in line))
+        Content.assemble(*((printable(text[:LONGEST]), STYLES[tone]) for text, tone in line))
         for line in lines
     )
 
@@ -59,7 +54,7 @@ def plain(line: Line) -> str:
 
 @lru_cache(4096)
 def _cells(text: str) -> int:
-    return cell_len(clean(text))
+    return cell_len(printable(text))
 
 
 def width_of(line: Line) -> int:
@@ -77,7 +72,7 @@ def fit(line: Line, width: int, keep: Literal["start", "end"] = "start") -> list
     kept: list[Span] = []
     room = width - 1
     for text, tone in line[::step]:
-        shown = clean(text[:LONGEST])
+        shown = printable(text[:LONGEST])
         if cell_len(shown) > room:
             kept.append(((set_cell_size(shown[::step], room) + "…")[::step], tone))
             break
@@ -92,7 +87,7 @@ def wrap(line: Line, width: int, indent: int = 2) -> list[Line]:
     room = max(1, width - indent)
     used = -indent
     for text, tone in line:
-        for word in re.findall(r" *[^ ]+| +", clean(text[:LONGEST])):
+        for word in re.findall(r" *[^ ]+| +", printable(text[:LONGEST])):
             for piece in chop_cells(word, room):
                 if used + cell_len(piece) > room:
                     lines.append([(" " * indent, "")])

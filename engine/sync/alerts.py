@@ -21,6 +21,7 @@ def alerts_of(snapshot: Snapshot, parts: Parts, duty: Duty, *, rolling: bool) ->
         *_config(snapshot, parts, duty.follower),
         *_gateways(snapshot, doubtful=doubtful, rolling=rolling),
         *_holds(snapshot),
+        *_warnings(snapshot),
     ]
     return tuple(sorted(found, key=lambda alert: _LEVELS.index(alert.level)))
 
@@ -82,6 +83,9 @@ def _config(snapshot: Snapshot, parts: Parts, follower: Follower) -> Iterator[Al
         if snapshot.mode != "following" or snapshot.pause or not follower.change():
             against = f"differs from r{wanted.number}" if wanted else "has not been pushed"
             yield Alert("warning", f"The source {against}", "push")
+
+
+def _warnings(snapshot: Snapshot) -> Iterator[Alert]:
     if warnings := [
         f for f in snapshot.findings if f.severity == "warning" and f.rule != "unfinished-rollout"
     ]:

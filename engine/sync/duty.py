@@ -55,7 +55,7 @@ class Duty:
 
     def start(self) -> None:
         parts, self.started = self._parts, True
-        self._watch_gateways()
+        self._watch_gateways(parts.options.interval)
         parts.tasks.keep("history", self._watch_history)
         if parts.tracker:
             parts.tasks.keep("source", parts.tracker.follow, parts.tasks.wake)
@@ -66,7 +66,9 @@ class Duty:
         if plan.staged and not (plan.trial or plan.blocked):
             meant = {step.name for step in plan.steps if step.cargo}
             self._minded = {g.name for g in self._parts.roster if g.name in meant and not g.empty}
-            self._watch_gateways()
+        if self._minded and not self.started:
+            # These polls must not slow the rollout of a large fleet.
+            self._watch_gateways(max(self._parts.options.interval, len(self._minded) / 50))
         try:
             yield
         finally:
@@ -79,8 +81,8 @@ class Duty:
             with suppress(KongtuiError):
                 self.superseded = await exists()
 
-    def _watch_gateways(self) -> None:
-        self._parts.roster.watch()
+    def _watch_gateways(self, interval: float) -> None:
+        self._parts.roster.watch(interval)
         self._parts.tasks.keep("pulse", self._pulse)
 
     def _why_not(self) -> str | None:

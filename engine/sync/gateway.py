@@ -95,6 +95,8 @@ class Gateway:
         self._boot_hash: str | None = None
         self._misses: deque[bool] = deque(maxlen=10)
         self._failures = 0
+        self._counted = (0.0, 0, 0)
+        self._shortest_sample = options.interval / 2
 
     @property
     def admin(self) -> Admin:
@@ -134,6 +136,8 @@ class Gateway:
 
     @property
     def answering(self) -> bool:
+        if self.status and not self.failure:
+            return True
         return self.health not in ("unreachable", "unauthorized")
 
     @property
@@ -211,6 +215,9 @@ class Gateway:
         """Poll for ever, out of step with the other gateways."""
         loop = asyncio.get_running_loop()
         delay = interval * random.Random(self.name).uniform(0.1, 1)
+        if self.polled:
+            await asyncio.sleep(delay)
+            delay = interval
         quick_until = loop.time() + _QUICK_FOR
         while True:
             started = loop.time()
@@ -266,11 +273,21 @@ class Gateway:
             self.data_planes = await read_data_planes(self.admin)
             self._wake.set()
         now = time.time()
-        if last and not restarted and now > self.seen:
-            rate = max(status.requests - last.requests - 1, 0) / (now - self.seen)  # Less our poll.
+        self.status, self.seen = status, now
+        self._sample(status, now, afresh=restarted)
+
+    def _sample(self, status: Status, now: float, *, afresh: bool) -> None:
+        """A rollout polls in bursts, which are too short to give a rate."""
+        since, requests, polls = self._counted
+        if afresh or not since:
+            self._counted = (now, status.requests, 0)
+        elif now - since < self._shortest_sample:
+            self._counted = (since, requests, polls + 1)
+        else:
+            rate = max(status.requests - requests - polls - 1, 0) / (now - since)  # Less our own.
             sample = Sample(now, rate, status.connections, status.memory)
             self.samples = (*self.samples[1 - _SAMPLES :], sample)
-        self.status, self.seen = status, now
+            self._counted = (now, status.requests, 0)
 
     def _start_over(self, node: Node) -> None:
         """It may be another version, or another gateway altogether, behind the same address."""

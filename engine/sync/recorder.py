@@ -156,7 +156,7 @@ class Recorder:
             return known or ledger.add(draft)
 
         revision = await journal.update(add)
-        if not known and not revision.series:
+        if revision.entities and not known and not revision.series:
             text = f"{gateway.name} runs a config that history lacked; saved as r{revision.number}"
             await journal.log("observe", "observed", text, [gateway.name], revision.number)
         await self.tidy()

@@ -18,7 +18,6 @@ class Review:
         self._about: Reading | Revision | None = None
         self.findings: tuple[Finding, ...] = ()
         self.subject: str | None = None
-        self.digest: str | None = None
 
     def tick(self) -> None:
         if self._parts.roster.settled and self._stamp != self._current_stamp():
@@ -56,11 +55,10 @@ class Review:
                 config = await parts.journal.config_of(subject)
                 gateways = [g for g in parts.roster if subject.fits(g.database)]
                 self.findings = (await parts.judge.check(config, gateways)).findings
-                self.subject, self.digest = f"r{subject.number}", subject.digest
+                self.subject = f"r{subject.number}"
             elif subject and parts.tracker:
                 self.findings = await self._of_source(subject, validate)
                 self.subject = parts.tracker.name
-                self.digest = subject.config.digest if subject.config is not None else None
         except KongtuiError as error:
             self.findings = (Finding("note", "not-checked", error.message, error.hint),)
         self._stamp, self._about = stamp, subject

@@ -26,7 +26,7 @@ class Roster:
         self._tasks = tasks
         self._gateways: dict[str, Gateway] = {}
         self._listed: dict[str, Gateway] = {}
-        self._watching = False
+        self._interval: float | None = None
         self._headway = (-1, 0.0)
         self.fleet = find()
         self._settled = asyncio.Event()
@@ -88,10 +88,10 @@ class Roster:
             for poll in polls:
                 poll.cancel()
 
-    def watch(self) -> None:
-        self._watching = True
+    def watch(self, interval: float) -> None:
+        self._interval = interval
         for gateway in self._gateways.values():
-            self._tasks.keep(gateway, gateway.watch, self._options.interval)
+            self._tasks.keep(gateway, gateway.watch, interval)
 
     def update(self) -> None:
         fleet, self.fleet = self.fleet, self._find()
@@ -123,8 +123,8 @@ class Roster:
         for gone in former.values():
             self._tasks.cancel(gone)
             self._tasks.start(("close", gone), _close, gone)
-        if self._watching:
-            self.watch()
+        if self._interval:
+            self.watch(self._interval)
 
     def _list_data_planes(self) -> None:
         lists = [g.data_planes for g in self._gateways.values() if g.data_planes]

@@ -35,7 +35,8 @@ def findings_of(parts: Parts, review: Review, rollout: RolloutView | None) -> tu
     wanted = ledger.get(ledger.wanted)
     if wanted and wanted.outcome == "rejected" and not errors(found):
         refused = errors(rollout.findings) if rollout and rollout.revision == wanted.number else []
-        if not parts.tracker or review.digest == wanted.digest:
+        source = parts.tracker.reading.whole if parts.tracker and parts.tracker.reading else None
+        if not parts.tracker or (source is not None and source.digest == wanted.digest):
             message = f"r{wanted.number} was rejected: {wanted.problem}"
             found += refused or [Finding("error", "rejected", message, "Mend it, or revert.")]
     if ledger.intent and parts.journal.abandoned:
@@ -143,6 +144,8 @@ def _problem(gateway: Gateway, sync: Sync, ledger: Ledger) -> tuple[str, str]:
     if gateway.standing.conflict and sync != "in-sync":
         conflict = gateway.standing.conflict
         return f"it cannot take r{ledger.wanted}: {cause(conflict)}", conflict[0].hint
+    if sync == "pending" and (intent := ledger.intent):
+        return f"it is in the rollout of r{intent.revision}, which has not landed", ""
     if sync == "in-sync":
         return ("", "") if health == "healthy" else ("its pod is not ready", "Describe the pod.")
     if ledger.gateway_pause(gateway.name, time.time()):

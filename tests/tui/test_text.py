@@ -5,8 +5,9 @@ from pathlib import Path
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from engine.text import printable
 from tui.keysheet import keysheet
-from tui.text import clean, content, fit, plain, width_of, wrap
+from tui.text import content, fit, plain, width_of, wrap
 
 ROOT = Path(__file__).resolve().parents[2]
 texts = st.text(st.sampled_from("ab [/]$\\\n\t\x1b\x9b\u202e\ud800é語"), max_size=30)
@@ -18,7 +19,7 @@ quick = settings(derandomize=True, max_examples=150, deadline=None, database=Non
 @given(lines)
 def test_text_is_shown_as_typed_with_controls_spelled_out(line):
     shown = content(line).plain
-    assert shown == clean(plain(line))
+    assert shown == printable(plain(line))
     assert shown.isprintable()
 
 
@@ -33,7 +34,7 @@ def test_a_fitted_line_is_exactly_as_wide_as_asked(line, width, keep):
 def test_wrapping_loses_nothing_and_overflows_nowhere(line, width):
     wrapped = wrap(line, width)
     assert all(width_of(part) <= width for part in wrapped)
-    assert "".join(map(plain, wrapped)).replace(" ", "") == clean(plain(line)).replace(" ", "")
+    assert "".join(map(plain, wrapped)).replace(" ", "") == printable(plain(line)).replace(" ", "")
 
 
 def test_the_key_sheet_is_current():

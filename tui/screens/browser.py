@@ -12,6 +12,7 @@ from engine.config.model import Entity
 from engine.errors import KongtuiError
 from engine.history.ledger import Revision
 from engine.sync.plan import Browsing
+from engine.sync.words import count
 from tui import outline, words
 from tui.keys import key, keymap
 from tui.outline import Node
@@ -93,7 +94,7 @@ class BrowserScreen(FleetPage):
             return
         self._browsing, self._sections = result
         size = len(self._browsing.config)
-        self._tree.name_as(f"{self._browsing.title} · {words.count(size, 'entity', 'entities')}")
+        self._tree.name_as(f"{self._browsing.title} · {count(size, 'entity', 'entities')}")
         self._opened = set(outline.found(self._sections, "") if size <= SMALL else ())
         self._list()
 

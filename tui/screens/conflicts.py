@@ -9,6 +9,7 @@ from textual.app import ComposeResult
 
 from engine.config.finding import SEVERITIES, Finding
 from engine.sync.views import GatewayView
+from engine.sync.words import count
 from tui import words
 from tui.keys import keymap
 from tui.screens.operations import OperatingPage, write_keys
@@ -120,7 +121,7 @@ class ConflictsScreen(OperatingPage):
             notice = [words.said(("✓", "good"), f"No conflicts in {snapshot.checked}.")]
         self._table.show(self._shown, notice)
         counts = Counter(finding.severity for finding in self._shown)
-        tally = [words.count(counts[level], level) for level in SEVERITIES if counts[level]]
+        tally = [count(counts[level], level) for level in SEVERITIES if counts[level]]
         about = f"Conflicts in {snapshot.checked}" if snapshot.checked else "Conflicts"
         self._table.name_as(" · ".join([about, *tally]))
         signs = [words.said(sign, name, "dim") for name, sign in _VERDICTS.items()]

@@ -6,6 +6,7 @@ from textual.app import ComposeResult
 from textual.containers import Container
 
 from engine.history.ledger import Outcome, Revision
+from engine.sync.words import count
 from tui import words
 from tui.keys import key, keymap
 from tui.screens.browser import BrowserScreen
@@ -31,7 +32,7 @@ def _searchable(r: Revision) -> str:
 
 
 def _about(revision: Revision) -> list[Line]:
-    facts = f"{revision.origin}, {words.count(revision.entities, 'entity', 'entities')}"
+    facts = f"{revision.origin}, {count(revision.entities, 'entity', 'entities')}"
     lines: list[Line] = [
         [(f"{facts}, by {revision.author} at {words.clock(revision.time)}", "dim")]
     ]

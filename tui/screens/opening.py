@@ -6,6 +6,7 @@ from textual.app import ComposeResult
 
 from engine.errors import KongtuiError
 from engine.fleet import Fleet
+from engine.sync.words import count
 from tui import words
 from tui.keys import key, keymap
 from tui.screens.dialogs import Chooser
@@ -18,7 +19,7 @@ Destination = Fleet | str | None
 
 
 def _fleet_line(fleet: Fleet, current: Fleet | None) -> Line:
-    facts = [words.count(len(fleet.targets), "gateway")]
+    facts = [count(len(fleet.targets), "gateway")]
     facts += [f"managed by {fleet.controller.name}"] if fleet.controller else []
     facts += ["open now"] if current and current.id == fleet.id else []
     return join([[("fleet    ", "dim"), (fleet.name, "bold")], [(", ".join(facts), "dim")]])

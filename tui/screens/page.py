@@ -13,8 +13,8 @@ from textual.widgets import Input
 
 from engine.errors import KongtuiError
 from engine.sync.views import Snapshot
+from engine.text import printable
 from tui.keys import first_key, key, keymap
-from tui.text import clean
 from tui.widgets.keybar import Hint, KeyBar
 from tui.widgets.masthead import Masthead
 from tui.widgets.prose import Prose
@@ -209,7 +209,7 @@ class Page(Screen[None], inherit_bindings=False):
             self.app.tell("There is nothing here to copy.", severity="warning")
             return
         # Cleaned, as it will be pasted into a terminal.
-        self.app.copy_to_clipboard("\n".join(map(clean, lines)))
+        self.app.copy_to_clipboard("\n".join(map(printable, lines)))
         self.app.tell(f"Copied {lines[0][:60] if len(lines) == 1 else f'{len(lines):,} lines'}")
 
 

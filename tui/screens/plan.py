@@ -10,6 +10,7 @@ from textual.binding import Binding
 from engine.config.finding import errors, worst_first
 from engine.errors import KongtuiError
 from engine.sync.plan import Plan
+from engine.sync.words import count
 from tui import words
 from tui.keys import key, keymap
 from tui.screens.dialogs import Prompt, TypedConfirm
@@ -50,7 +51,7 @@ def _summary(plan: Plan, width: int) -> list[Line]:
     warnings = [finding for finding in plan.findings if finding.severity == "warning"]
     lines += map(words.finding_line, warnings[:MOST_WARNINGS])
     if len(warnings) > MOST_WARNINGS:
-        lines += words.empty(f"and {words.count(len(warnings) - MOST_WARNINGS, 'more warning')}")
+        lines += words.empty(f"and {count(len(warnings) - MOST_WARNINGS, 'more warning')}")
     lines += [words.said(words.LEVELS["info"], note, "") for note in plan.notes]
     return [part for line in lines for part in wrap(line, width)]
 
@@ -116,7 +117,7 @@ class PlanScreen(FleetPage):
         verb = f"Resume the fleet and {verb.lower()}" if plan.needs_resume else verb
         number = plan.revision.number if plan.revision else 0
         what = f" {'to ' if plan.kind == 'revert' else ''}r{number}" if number else ""
-        reach = f"{len(plan.writes):,} of {words.count(len(self.snapshot.gateways), 'gateway')}"
+        reach = f"{len(plan.writes):,} of {count(len(self.snapshot.gateways), 'gateway')}"
         lines: list[Line] = [
             [(f"{verb}{what}: write to {reach} of {fleet}?", "bold"), ("  y", "key"), (" yes", "")]
         ]
@@ -138,7 +139,7 @@ class PlanScreen(FleetPage):
         if plan.refusal:
             return f"Refused: {plan.refusal.message}"
         if plan.blocked:
-            return f"Blocked by {words.count(len(errors(plan.findings)), 'error')}."
+            return f"Blocked by {count(len(errors(plan.findings)), 'error')}."
         return None
 
     def offers(self, binding: Binding) -> bool:

@@ -7,6 +7,7 @@ from textual import events
 from textual.message import Message
 
 from engine.sync.views import Alert, Snapshot
+from engine.sync.words import count
 from tui import words
 from tui.text import Line, join, spread, width_of, wrap
 from tui.widgets.prose import Prose
@@ -28,7 +29,7 @@ def _calm(snapshot: Snapshot) -> list[Line]:
     """Says that all is well only if every gateway has just said so."""
     gateways = snapshot.gateways
     if waiting := sum(g.waiting for g in gateways):
-        return words.loading(f"Waiting for {waiting:,} of {words.count(len(gateways), 'gateway')}")
+        return words.loading(f"Waiting for {waiting:,} of {count(len(gateways), 'gateway')}")
     troubled = any(alert.level != "info" for alert in snapshot.alerts)
     if troubled or not gateways or not all(g.well and not g.stale for g in gateways):
         return []

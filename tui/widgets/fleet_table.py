@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from engine.sync.views import GatewayView, Snapshot
+from engine.sync.words import count
 from tui import words
 from tui.text import Line, matches
 from tui.widgets import gateway_cells as cells
@@ -111,7 +112,7 @@ class FleetTable(Table[Row]):
     def _label(self, row: Row) -> Line:
         if row.group:
             arrow = "▾" if row.group in self.opened else "▸"
-            return [(f"{arrow} {words.count(len(row.members), 'gateway')}", "bold")]
+            return [(f"{arrow} {count(len(row.members), 'gateway')}", "bold")]
         name = row.gateway.name.removeprefix(self._prefix)
         odd = not (row.gateway.well or row.gateway.waiting)
         return [("  " * row.nested + name, "bold" if odd else "")]

@@ -1,6 +1,7 @@
 """One gateway's values, as the fleet table and the detail screen show them."""
 
 from engine.sync.views import GatewayView, Health, Sync
+from engine.sync.words import count
 from tui import words
 from tui.text import Line, Span, Tone, join
 
@@ -65,5 +66,5 @@ def conflicts(gateway: GatewayView, *, brief: bool = False) -> Line:
         sign, tone = words.LEVELS[level]
         if number and not (brief and parts):
             short = brief or (gateway.errors and gateway.warnings)
-            parts.append([(f"{sign} {number if short else words.count(number, level)}", tone)])
+            parts.append([(f"{sign} {number if short else count(number, level)}", tone)])
     return join(parts, " ")

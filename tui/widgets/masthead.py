@@ -3,9 +3,10 @@
 import time
 
 from engine.sync.views import Mode, Snapshot
+from engine.sync.words import count
 from tui.text import Line, Span, Tone, join, spread, width_of
 from tui.widgets.prose import Prose
-from tui.words import count, span_of
+from tui.words import span_of
 
 MODES: dict[Mode, tuple[Tone, str]] = {
     "read-only": ("info-badge", "Only GET requests leave this process."),

@@ -12,7 +12,8 @@ from textual.message import Message
 from textual.scroll_view import ScrollView
 from textual.strip import Strip
 
-from tui.text import LONGEST, STYLES, Line, Tone, clean, fit, wrap
+from engine.text import printable
+from tui.text import LONGEST, STYLES, Line, Tone, fit, wrap
 from tui.widgets.titled import Titled
 
 T = TypeVar("T")
@@ -150,7 +151,7 @@ class Rows(ScrollView, Titled, Generic[T], can_focus=False, inherit_bindings=Fal
         key = tuple(line), here, width, self._shift
         if (strip := self._strips.get(key)) is None:
             spans = fit([("▌" if here else " ", "info"), *line], width)
-            segments = [Segment(clean(text), self._style(tone, here)) for text, tone in spans]
+            segments = [Segment(printable(text), self._style(tone, here)) for text, tone in spans]
             strip = self._strips[key] = Strip(segments).simplify().crop(self._shift, width)
         return strip
 
