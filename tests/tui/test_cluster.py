@@ -1,5 +1,6 @@
 """The console on fleets that are found in Kubernetes."""
 
+import asyncio
 import ssl
 from pathlib import Path
 
@@ -10,7 +11,7 @@ from engine.options import ClusterOptions
 from engine.simulator.server import Server
 from tests.support.gateways import simulated
 from tests.support.kube import container, encoded
-from tests.tui.driver import GOOD, WRONG, driving, options_for, running
+from tests.tui.driver import GOOD, WRONG, driving, options_for, paths, running
 
 
 def port(server):
@@ -107,3 +108,43 @@ async def test_the_client_certificate_is_read_only_once_the_operator_agrees(fold
             assert not server.gateway.requests
             await ui.press("y")
             await ui.see("1 healthy", "3.9.3")
+
+
+async def test_the_console_recovers_from_a_restart_of_the_api_server(folder, kube):
+    async with simulated(running(GOOD), "3.9") as (first, second):
+        kube.add_gateway("kong", port(first))
+        cluster = ClusterOptions(kubeconfig=kube.kubeconfig())
+        async with driving(options_for(folder, cluster=cluster, source=GOOD, sync=True)) as ui:
+            await ui.see("1 healthy, 1 in sync")
+            await asyncio.to_thread(kube.server.stop)
+            await ui.see("CLUSTER STALE")
+            await asyncio.to_thread(kube.server.start)
+            await ui.wait(lambda: "CLUSTER STALE" not in ui.text, timeout=60)
+            kube.add_gateway("kong", port(second))
+            await ui.see("2 healthy, 2 in sync")
+
+
+async def test_break_refill_and_revert_through_port_forward_while_pods_come_and_go(folder, kube):
+    async with simulated(*["3.9"] * 4) as servers:
+        pods = [kube.add_gateway("kong", port(server)) for server in servers[:3]]
+        cluster = ClusterOptions(kubeconfig=kube.kubeconfig())
+        async with driving(options_for(folder, cluster=cluster, source=GOOD, sync=True)) as ui:
+            await ui.see("3 healthy, 3 in sync", "last valid r1")
+            (folder / "kong.yaml").write_text(GOOD.replace("key_names", "key_nmaes"))
+            await ui.see("r2 is blocked", "kong.yaml:11")
+            servers[1].gateway.restart()
+            kube.add_gateway("kong", port(servers[3]), ready=False)
+            kube.remove_pod(pods[2])
+            await ui.wait(lambda: paths(servers[1]) and paths(servers[3]))
+            assert [len(server.gateway.writes) for server in servers] == [1, 2, 1, 1]
+
+            (folder / "kong.yaml").write_text(WRONG)
+            await ui.see("last valid r3")
+            await ui.press("r")
+            await ui.confirm()
+            await ui.press("u")
+            await ui.see("y yes")
+            await ui.press("y")
+            await ui.see("resumed the fleet", "which was reverted")
+            await ui.polls()
+            assert [paths(server) for server in servers] == [["/orders"]] * 4
