@@ -23,6 +23,7 @@ from engine.compat.problem import Problem, Problems, did_you_mean, error, rewrit
 from engine.compat.profile import Profile
 from engine.compat.renames import moved
 from engine.compat.values import shown
+from engine.config.kinds import is_grpc
 from engine.config.model import Entity, Fields
 from engine.config.schema import Field
 
@@ -65,13 +66,16 @@ class Dialect:
         self.schema = amended(profile, entity_type, plugin, grpc)
         """For a plugin whose schema the profile lacks, the fields that all plugins have."""
         self.complete = schema_in(profile, entity_type, plugin) is not None
+        """False if `schema` is missing, or is only that stand-in."""
         self.hidden_fields = ("ttl",) if entity_type == "keyauth_credentials" else ()
+        """Fields that Kong takes, though its schema does not list them."""
 
         self.to_new = self.lineage.renames if self.complete else {}
         self._to_old = {
             new: old for old, new in self.to_new.items() if not field_at(self.schema, new)
         }
         self.outdated = self.to_new.keys() - self._to_old.values()
+        """Old names whose new name this profile has."""
         self._quirk = quirks.settler(self.build, entity_type, plugin)
         self._respell = quirks.speller(self.build, entity_type, plugin)
         self._prune = pruner(self.schema) if self.schema else lambda fields: fields
@@ -85,7 +89,7 @@ class Dialect:
             and (field.type in ("array", "set", "map") or field.rules.get("abstract"))
         }
         self._rename_config = remembering(lambda config: moved({"config": config}, self._to_old))
-        self._settle_config = remembering(self._settle_alone)
+        self._settle_config = remembering(self._settle_plugin_config)
 
     def has(self, record: Field, path: Path) -> bool:
         name = path[-1]
@@ -100,6 +104,7 @@ class Dialect:
         return sorted(found, key=lambda pair: pair[0].build.release)
 
     def spell(self, fields: Fields) -> Fields:
+        """Settled fields as this profile takes them."""
         if self._respell:
             fields = self._respell(fields)
         if self._to_old and "config" in fields:
@@ -117,6 +122,7 @@ class Dialect:
         return problem
 
     def settle(self, fields: Fields) -> Settled:
+        """The fields as this profile would report them, less defaults, under the newest names."""
         if self.plugin is None or "config" not in fields:
             return self._settle(fields)
         config = fields["config"]
@@ -133,7 +139,7 @@ class Dialect:
             whole = exact = fields
         return Settled(whole, exact, (*own.problems, *shared.problems))
 
-    def _settle_alone(self, config: Any) -> Settled | None:
+    def _settle_plugin_config(self, config: Any) -> Settled | None:
         """None if there is nothing to change or to say."""
         given = {"config": config}
         problems: list[Problem] = []
@@ -236,7 +242,7 @@ class Dialects:
     def of(self, entity: Entity) -> Dialect:
         entity_type = entity.type
         plugin = str(entity.fields.get("name")) if entity_type == "plugins" else None
-        key = entity_type, plugin, entity_type == "routes" and quirks.is_grpc(entity.fields)
+        key = entity_type, plugin, entity_type == "routes" and is_grpc(entity.fields)
         if key not in self._made:
             self._made[key] = Dialect(self._profile, *key)
         return self._made[key]

@@ -7,7 +7,6 @@ from engine.compat import certificates, names, quirks
 from engine.compat.defaults import OMIT, default_of, value_at
 from engine.compat.dialect import Dialect, remembering
 from engine.compat.lineage import Path
-from engine.compat.overlap import texts
 from engine.compat.plugins import plugin_problems
 from engine.compat.problem import Collector, Problem, Problems, did_you_mean, error, warning
 from engine.compat.render import Rendered
@@ -18,6 +17,7 @@ from engine.config.finding import Finding
 from engine.config.kinds import KINDS
 from engine.config.model import Config, Entity, Fields
 from engine.config.schema import Field
+from engine.config.values import texts
 
 Inspector = Callable[[Fields], Problems]
 

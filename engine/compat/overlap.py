@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from engine.compat import regexes
 from engine.config.model import Entity
+from engine.config.values import texts
 
 
 class RoutePath(NamedTuple):
@@ -38,11 +39,6 @@ class RoutePath(NamedTuple):
         return self.text == other.text or (a.exact and b.exact and a.overlaps(b))
 
 
-def texts(value: Any) -> list[str]:
-    """The usable part of a list that may be missing or malformed."""
-    return [item for item in value if type(item) is str] if type(value) is list else []
-
-
 def paths_of(route: Entity) -> Iterator[RoutePath]:
     for text in texts(route.fields.get("paths")):
         regex = text.startswith("~")
@@ -65,6 +61,11 @@ class Matchers(NamedTuple):
     methods: bool
     snis: bool
     wildcard: bool
+
+    @property
+    def kinds(self) -> tuple[bool, ...]:
+        """In the traditional router's order of precedence."""
+        return self.hosts, bool(self.headers), self.paths, self.methods, self.snis
 
 
 def matchers_of(route: Entity) -> Matchers:

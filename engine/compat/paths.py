@@ -1,11 +1,9 @@
 """Route paths in Kong 2.8's spelling, where a path is a regex if it has an unusual character."""
 
-import re
 from urllib.parse import quote
 
-from engine.config.spelling import migrated_path
+from engine.config.spelling import PLAIN_PATH, migrated_path
 
-_PLAIN = re.compile(r"[A-Za-z0-9._~/%-]*")
 _RESERVED = "!#$&'()*+,:;=?@[]"
 _STILL_A_REGEX = "(?:)"
 # Private-use characters, to carry the reserved ones through decoding unchanged.
@@ -27,11 +25,11 @@ def decoded(regex: str) -> str:
 
 def must_be_escaped(literal: str) -> bool:
     """Whether it can reach 2.8 only as a regex."""
-    return not _PLAIN.fullmatch(literal) and any(char in _RESERVED for char in literal)
+    return not PLAIN_PATH.fullmatch(literal) and any(char in _RESERVED for char in literal)
 
 
 def to_legacy(path: str) -> str:
-    if _PLAIN.fullmatch(path) and not path.startswith("~"):
+    if PLAIN_PATH.fullmatch(path) and not path.startswith("~"):
         return path
     if path.startswith("~"):
         return path[1:] + (_STILL_A_REGEX if _needs_mark(path[1:]) else "")
@@ -43,7 +41,7 @@ def to_legacy(path: str) -> str:
 
 
 def from_legacy(path: str) -> str:
-    if _PLAIN.fullmatch(path):
+    if PLAIN_PATH.fullmatch(path):
         return normalised(path)
     if literal := _as_literal(path):
         return literal
@@ -61,4 +59,4 @@ def _as_literal(legacy: str) -> str:
 def _needs_mark(regex: str) -> bool:
     while regex.endswith(_STILL_A_REGEX):
         regex = regex.removesuffix(_STILL_A_REGEX)
-    return bool(_PLAIN.fullmatch(regex) or _as_literal(regex))
+    return bool(PLAIN_PATH.fullmatch(regex) or _as_literal(regex))

@@ -11,6 +11,7 @@ from engine.config.kinds import kind_of
 from engine.config.model import Config, Entity
 
 _SHOWN: dict[Severity, int] = {"error": 20, "warning": 5, "note": 1}
+_CREDENTIAL = re.compile(r"^(\w+auth2?_credentials|jwt_secrets)$")
 
 
 class Problem(NamedTuple):
@@ -89,9 +90,6 @@ def subject(entity: Entity) -> str:
         return str(entity.fields.get("name", "plugin"))
     singular = kind_of(entity.type).singular
     return f"{singular} credential" if _CREDENTIAL.search(entity.type) else singular
-
-
-_CREDENTIAL = re.compile(r"^(\w+auth2?_credentials|jwt_secrets)$")
 
 
 def dotted(*parts: object) -> str:

@@ -7,12 +7,12 @@ from engine.compat import paths
 from engine.compat.lineage import Path
 from engine.compat.problem import Problem, error, rewritten, warning
 from engine.compat.profile import Build
+from engine.config.kinds import LONGEST_TTL
 from engine.config.model import Entity, Fields
 
 Quirk = Callable[[Fields, list[Problem]], Fields]
 
-LONGEST_TTL = 100_000_000
-"""Kong's limit on a lifetime in seconds. A larger `ttl` can only be a time since the epoch."""
+# In the year 4147. A later `ttl` is a slip, such as a time in milliseconds.
 _LATEST = 2**36
 
 # How a plugin or type behaves on a gateway that lacks a field, where no shipped default says so.
@@ -37,11 +37,6 @@ def is_legacy(build: Build) -> bool:
 def proxies_without_database(build: Build) -> bool:
     """A control plane has a database, but its config runs on data planes, which do not."""
     return build.dbless or build.role == "control_plane"
-
-
-def is_grpc(route: Fields) -> bool:
-    protocols = route.get("protocols")
-    return isinstance(protocols, list) and ("grpc" in protocols or "grpcs" in protocols)
 
 
 def ends_at(entity: Entity) -> float | None:

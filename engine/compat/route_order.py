@@ -14,10 +14,10 @@ from engine.compat.overlap import (
     matchers_of,
     paths_of,
     share_requests,
-    texts,
 )
 from engine.compat.problem import Problem, error, warning
 from engine.config.model import Config, Entity, canonical_json
+from engine.config.values import texts
 
 # Bounds on the searches that yield only warnings: for each path, and in all.
 _MOST_RIVALS = 16
@@ -131,7 +131,7 @@ def _disputed_pairs(config: Config) -> Iterator[tuple[RoutePath, RoutePath]]:
 
 
 def _traditional_rank(matchers: Matchers, path: RoutePath) -> tuple[Any, ...]:
-    kinds = tuple(map(bool, matchers[:5]))
+    kinds = matchers.kinds
     last = path.priority if path.is_regex else len(path.start)
     return sum(kinds), kinds, not matchers.wildcard, path.is_regex, matchers.headers, last
 
@@ -142,7 +142,7 @@ def _later_rank(matchers: Matchers, path: RoutePath) -> int:
     def shifted(number: int, by: int) -> int:
         return ((number << by) + 2**31) % 2**32 - 2**31
 
-    rank = shifted(sum(map(bool, matchers[:5])), 29) | shifted(matchers.headers, 20)
+    rank = shifted(sum(matchers.kinds), 29) | shifted(matchers.headers, 20)
     rank |= (matchers.hosts and not matchers.wildcard) << 60
     rank |= 1 << 51 | shifted(path.priority, 19) if path.is_regex else len(path.start)
     return rank % 2**64

@@ -5,12 +5,13 @@ from typing import Any
 
 from engine.compat import paths, regexes
 from engine.compat.names import stray_percent
-from engine.compat.overlap import texts
 from engine.compat.problem import Problem, error, listed, warning
 from engine.compat.profile import Build
-from engine.compat.quirks import is_grpc, is_legacy
+from engine.compat.quirks import is_legacy
 from engine.compat.values import shown
+from engine.config.kinds import is_grpc
 from engine.config.model import Fields
+from engine.config.values import texts
 
 _NETS = ("sources", "destinations")
 _HTTP = ("paths", "hosts", "methods", "headers")

@@ -9,7 +9,7 @@ from typing import Any, Literal
 import msgspec
 
 from engine.config.hashes import HASHED_FIELD, stored_form
-from engine.config.kinds import KINDS
+from engine.config.kinds import KINDS, LONGEST_TTL
 from engine.config.mask import CHANGED_MASK, MASK
 from engine.config.model import Config, Entity, Fields
 from engine.config.secrets import Masker
@@ -21,7 +21,6 @@ Path = tuple[str, ...]
 _STABLE_IDS = ("services", "routes", "consumers")
 # An expiry time is worked out from the seconds left, at some moment of a read that may be slow.
 _TTL_SLACK = 60
-_LONGEST_TTL = 100_000_000
 _ABSENT: Any = object()
 _encode = msgspec.json.Encoder(order="sorted").encode
 
@@ -151,7 +150,7 @@ def _booleans_agree(a: Any, b: Any) -> bool:
 def _same_expiry(a: object, b: object) -> bool:
     if not (isinstance(a, int | float) and isinstance(b, int | float)):
         return False
-    return min(a, b) > _LONGEST_TTL and abs(a - b) <= _TTL_SLACK
+    return min(a, b) > LONGEST_TTL and abs(a - b) <= _TTL_SLACK
 
 
 def _changed_paths(old: Fields, new: Fields) -> set[Path]:

@@ -5,7 +5,7 @@ from typing import Any
 
 from engine.config.finding import Finding, Severity
 from engine.config.header import Header, Reading, did_you_mean
-from engine.config.kinds import CHILDREN, KINDS, kind_of
+from engine.config.kinds import CHILDREN, KINDS, is_grpc, kind_of
 from engine.config.model import Fields
 from engine.config.origin import Written
 from engine.config.remarks import PLACEHOLDER, Remark, placeholder_in
@@ -170,10 +170,9 @@ class Flattener:
 
     def _route(self, row: Row, node: Map) -> None:
         fields = row.fields
-        protocols, paths = fields.get("protocols"), fields.get("paths")
+        paths = fields.get("paths")
         # For gRPC, Kong's default is not the one in the schema that it publishes.
-        is_grpc = isinstance(protocols, list) and ("grpc" in protocols or "grpcs" in protocols)
-        if is_grpc and "strip_path" not in node:
+        if is_grpc(fields) and "strip_path" not in node:
             fields["strip_path"] = False
         if self._reading.legacy_paths is None and isinstance(paths, list):
             for index, path in enumerate(paths):

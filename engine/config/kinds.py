@@ -7,6 +7,9 @@ must be known before any schema is at hand.
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+LONGEST_TTL = 100_000_000
+"""Kong's limit on a lifetime in seconds. A larger `ttl` can only be a time since the epoch."""
+
 
 @dataclass(frozen=True)
 class Kind:
@@ -86,3 +89,8 @@ CHILDREN: Mapping[str, Mapping[str, str]] = {
 def kind_of(entity_type: str) -> Kind:
     """Enterprise types and custom plugins' tables have no known name or references."""
     return KINDS.get(entity_type) or Kind(entity_type)
+
+
+def is_grpc(route: Mapping[str, object]) -> bool:
+    protocols = route.get("protocols")
+    return isinstance(protocols, list) and ("grpc" in protocols or "grpcs" in protocols)

@@ -11,9 +11,12 @@ from engine.config.shapes import Shape
 from engine.config.spelling import full_target, migrated_path
 from engine.config.values import Clashes, canonical
 
-_BOOKKEEPING = ("created_at", "updated_at", "ws_id", "_comment", "_ignore")
-_COMPUTED = {"ca_certificates": ("cert_digest",), "certificates": ("snis",)}
-_LEFT_OUT = {t: frozenset((*_BOOKKEEPING, *_COMPUTED.get(t, ()))) for t in (*_COMPUTED, "")}
+_BOOKKEEPING = frozenset(("created_at", "updated_at", "ws_id", "_comment", "_ignore"))
+# These types also have a field that Kong works out for itself.
+_LEFT_OUT = {
+    "ca_certificates": _BOOKKEEPING | {"cert_digest"},
+    "certificates": _BOOKKEEPING | {"snis"},
+}
 
 
 @dataclass(slots=True, eq=False)
@@ -36,7 +39,7 @@ def tidy(
     entity_type: str, raw: Mapping[str, Any], shape: Shape, clashes: Clashes, *, legacy_paths: bool
 ) -> Fields:
     """The steps that are the same wherever an entity comes from."""
-    left_out, known = _LEFT_OUT.get(entity_type) or _LEFT_OUT[""], shape.fields
+    left_out, known = _LEFT_OUT.get(entity_type, _BOOKKEEPING), shape.fields
     # A null counts only where it overrides a default. With no schema, any null might.
     keeps_nulls = not shape.type and entity_type not in KINDS
     kept = {

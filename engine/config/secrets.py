@@ -7,13 +7,10 @@ from typing import Any
 
 from engine.config.finder import AS_A_WORD_BELOW, Finder
 from engine.config.finding import Finding
-from engine.config.hashes import basic_auth_hash
 from engine.config.mask import MASK, Span, hide, inline_secrets, is_reference
 from engine.config.model import Config, Entity, Fields
 from engine.config.places import Place
 from engine.config.shapes import Shape, Shapes
-
-__all__ = ["MASK", "Masker", "basic_auth_hash"]
 
 
 class Masker:

@@ -15,7 +15,8 @@ URL = re.compile(
 _TARGET_PORT = 8000
 _TARGET = re.compile(r"(\[[^\]]*\]|[^:]*)(?::([0-9]{1,5}))?")
 _IPV4 = re.compile(r"[0-9]{1,3}(\.[0-9]{1,3}){3}")
-_PLAIN_PATH = re.compile(r"[A-Za-z0-9._~/%-]*")
+PLAIN_PATH = re.compile(r"[A-Za-z0-9._~/%-]*")
+"""Kong 2 takes any other path for a regex."""
 _ESCAPES = re.compile(r"(?:%[0-9A-Fa-f]{2})+")
 _RESERVED = "!*'();:@&=+$,/?%#[]"
 _REGEX_SIGNS = ".^-{}\\|"
@@ -44,7 +45,7 @@ def full_target(target: str) -> str:
 
 def migrated_path(path: str) -> str:
     """A path as Kong 2 reads it, in the spelling of Kong 3."""
-    if not _PLAIN_PATH.fullmatch(path):
+    if not PLAIN_PATH.fullmatch(path):
         return "~" + _decoded(path, _REGEX_SIGNS)
     path = _decoded(path, "")
     if not path.startswith("/"):

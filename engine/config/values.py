@@ -93,6 +93,11 @@ def merged(own: Fields, base: Mapping[str, Any]) -> Fields:
     return result
 
 
+def texts(value: Any) -> list[str]:
+    """The usable part of a list that may be missing or malformed."""
+    return [item for item in value if type(item) is str] if type(value) is list else []
+
+
 def text_of(value: Any) -> str | None:
     """A scalar as it was typed."""
     return value.text if isinstance(value, Bare) else value if isinstance(value, str) else None

@@ -1,8 +1,8 @@
 import pytest
 
 from engine.config.diff import diff, same
+from engine.config.hashes import basic_auth_hash
 from engine.config.model import Config, Entity, derive_id
-from engine.config.secrets import basic_auth_hash
 from tests.config.loading import SHOW, config
 
 A, B = "aaaaaaaa-0000-4000-8000-000000000000", "bbbbbbbb-0000-4000-8000-000000000000"

@@ -7,8 +7,9 @@ import pytest
 from engine.config.diff import diff
 from engine.config.export import export, to_yaml
 from engine.config.finding import Finding
+from engine.config.mask import MASK
 from engine.config.model import Config, Entity
-from engine.config.secrets import MASK, Masker
+from engine.config.secrets import Masker
 from tests.config.loading import SHAPES, SHOW, config, load, only, refusal
 
 PLANTED = """
