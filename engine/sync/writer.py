@@ -148,8 +148,8 @@ class Writer:
 
         if plan.writes:
             await gate()
-            await self._recorder.read_database(gateway, config)
             if len(plan.before):
+                await self._recorder.read_database(gateway, config)
                 await self.save_database(gateway, plan.before)
             await self._journal.update(begin)
             attempt.before, attempt.begun = plan.before, True
