@@ -77,3 +77,13 @@ class Fleet:
     """`NAMESPACE/NAME` of the Secret with the client certificate that the Admin API wants."""
     stale: str | None = None
     """Why this view of the cluster may be out of date."""
+    workspace: str | None = None
+
+    @property
+    def state_suffix(self) -> str:
+        """Each workspace has a history of its own."""
+        return f" workspace {self.workspace}" if self.workspace else ""
+
+    @property
+    def title(self) -> str:
+        return f"{self.name} (workspace {self.workspace})" if self.workspace else self.name

@@ -16,6 +16,8 @@ class AdminOptions:
     client_key: str | None = field(default=None, repr=False)
     server_name: str | None = None
     skip_verify: bool = False
+    workspace: str | None = None
+    """One of Kong Enterprise's. None is the default one, which every Kong has."""
 
 
 @dataclass(frozen=True)

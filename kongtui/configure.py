@@ -100,7 +100,14 @@ def _admin(given: Values) -> AdminOptions:
         client_key=key,
         server_name=given["kong_admin_tls_server_name"],
         skip_verify=given["kong_admin_tls_skip_verify"],
+        workspace=_workspace(given["kong_workspace"]),
     )
+
+
+def _workspace(name: str | None) -> str | None:
+    if name and not re.fullmatch(r"[\w~-][\w.~-]*", name):  # It becomes a part of every URL.
+        raise click.UsageError("--kong-workspace takes a name: letters, digits and . _ ~ -")
+    return name if name and name != "default" else None
 
 
 def _rollout(given: Values) -> RolloutOptions:

@@ -15,7 +15,7 @@ def flag(*names: str, help: str, **more: Any) -> Callable[[F], F]:
     name = next(name for name in names if name.startswith("--"))[2:].partition("/")[0]
     variable = name.upper().replace("-", "_")
     variables = [f"KONGTUI_{variable}"]
-    if name.startswith("kong-admin-"):
+    if name.startswith("kong-"):
         variables.append(f"CONTROLLER_{variable}")
     return click.option(*names, envvar=variables, help=help, **more)
 
@@ -65,6 +65,7 @@ finding: Callable[[Any], Any] = group(
     flag("--kong-admin-tls-secret", metavar="NS/NAME", help="Read both from this Secret."),
     flag("--kong-admin-tls-server-name", metavar="NAME", help="The name to verify."),
     flag("--kong-admin-tls-skip-verify", is_flag=True, help="Trust any certificate."),
+    flag("--kong-workspace", metavar="NAME", help="A workspace of Kong Enterprise."),
     flag("--state", type=click.Choice(["local", "cluster"]), help="Where history is kept."),
     flag("--state-dir", type=click.Path(file_okay=False), help="The folder of local history."),
     flag("--settings", type=_FILE, help="The file that names fleets."),

@@ -39,6 +39,7 @@ def status_json(snapshot: Snapshot) -> Json:
     return {
         "fleet": snapshot.fleet.name,
         "context": snapshot.fleet.context,
+        "workspace": snapshot.fleet.workspace,
         "paused": snapshot.pause is not None,
         "pause": pause_json(snapshot.pause),
         "wanted": snapshot.wanted.number if snapshot.wanted else None,

@@ -19,7 +19,7 @@ _CHANGES_IN_A_PLAN = 40
 
 def where(snapshot: Snapshot) -> str:
     fleet = snapshot.fleet
-    return f"{fleet.name} in context {fleet.context}" if fleet.context else f"fleet {fleet.name}"
+    return f"{fleet.title} in context {fleet.context}" if fleet.context else f"fleet {fleet.title}"
 
 
 def _numbered(revision: Revision | None) -> str:

@@ -53,8 +53,8 @@ def amount(value: float) -> str:
 def fleet_name(fleet: Fleet) -> str:
     """For a question, which must leave no doubt about where the write goes."""
     if fleet.context:
-        return f"fleet {fleet.name} in context {fleet.context}"
-    return f"fleet {fleet.name}"
+        return f"fleet {fleet.title} in context {fleet.context}"
+    return f"fleet {fleet.title}"
 
 
 def pause_text(pause: Pause, now: float) -> str:

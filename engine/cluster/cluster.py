@@ -132,4 +132,4 @@ class Cluster:
         """Leaves out the server's address, which differs inside and outside the cluster."""
         place = fleet.id.removeprefix(f"{self._api.context.server}/")
         namespace, _, workload = place.partition("/")
-        return namespace, state_name(workload)
+        return namespace, state_name(workload + fleet.state_suffix)

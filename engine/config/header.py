@@ -44,7 +44,9 @@ def did_you_mean(word: str, words: Iterable[str]) -> str:
 
 
 class Header:
-    def __init__(self, documents: Sequence[Document]) -> None:
+    def __init__(self, documents: Sequence[Document], workspace: str | None) -> None:
+        """`workspace` is the one that the config would be written to."""
+        self._workspace = workspace or "default"
         self.findings: list[Finding] = []
         self.owner: tuple[str, ...] = DEFAULT_OWNER
         self.tags: tuple[str, ...] = ()
@@ -80,19 +82,25 @@ class Header:
         if "_konnect" in root:
             message = "`_konnect` is ignored: kongtui writes to the gateways that it is given."
             self._add("note", "konnect", root, "_konnect", message, "")
-        if root.get("_workspace") not in (None, "", "default"):
-            message = "`_workspace` names a workspace, and kongtui would write to another."
-            hint = (
-                "Open-source Kong has no workspaces. For Enterprise, take `_workspace` out and end "
-                "the Admin API's URL with the workspace's name."
-            )
-            self._add("error", "workspace", root, "_workspace", message, hint)
+        self._check_workspace(root)
         version = root.get("_format_version")
         legacy = _LEGACY.get(text_of(version) or "")
         if version is not None and legacy is None:
             message = '`_format_version` must be "1.1", "2.1" or "3.0".'
             self._add("error", "format-version", root, "_format_version", message, 'Write "3.0".')
         return legacy, not self._flag(root, "_transform", default=True)
+
+    def _check_workspace(self, root: Map) -> None:
+        """A file does not pick the workspace, since history and pauses belong to one."""
+        if root.get("_workspace") in (None, ""):
+            return
+        name = text_of(root["_workspace"])
+        if name is None:
+            self._wrong(root, "_workspace", "a name")
+        elif name != self._workspace:
+            message = f"`_workspace` is {name}, and kongtui would write to {self._workspace}."
+            hint = f"On Kong Enterprise, give --kong-workspace {name}. Otherwise, take it out."
+            self._add("error", "workspace", root, "_workspace", message, hint)
 
     def _info(self, info: Map) -> None:
         self._only(info, info, _INFO_KEYS)

@@ -69,8 +69,8 @@ def parse(files: Sequence[SourceFile], env: Mapping[str, str]) -> Draft:
 
 
 @_without_gc()
-def build(draft: Draft, shapes: Shapes) -> Loaded:
-    header = Header(draft.documents)
+def build(draft: Draft, shapes: Shapes, workspace: str | None = None) -> Loaded:
+    header = Header(draft.documents, workspace)
     flat = Flattener(header, shapes, draft.from_env)
     suspects: list[Row] = []
     for reading in header.readings:

@@ -51,7 +51,8 @@ class Admin:
     ) -> None:
         assert target.url
         self.timeout = timeout
-        self._base = target.url.rstrip("/")
+        self.workspace = options.workspace if target.admin else None
+        self._base = target.url.rstrip("/") + (f"/{self.workspace}" if self.workspace else "")
         context = context_for(target, options)
         headers = httpx.Headers({"Accept-Encoding": "identity", "User-Agent": "kongtui"})
         if options.token:

@@ -8,7 +8,15 @@ import httpx
 from engine.errors import KongtuiError
 
 Cause = Literal[
-    "refused", "timeout", "tls", "unauthorized", "busy", "crashed", "broken", "not-kong"
+    "refused",
+    "timeout",
+    "tls",
+    "unauthorized",
+    "busy",
+    "crashed",
+    "broken",
+    "not-kong",
+    "no-workspace",
 ]
 
 _HINTS: dict[Cause, str] = {
@@ -20,6 +28,7 @@ _HINTS: dict[Cause, str] = {
     "crashed": "Read the gateway's error log.",
     "broken": "Read the gateway's error log, and check any proxy in front of it.",
     "not-kong": "Give the URL of the Admin API (often port 8001, or 8444 with https).",
+    "no-workspace": "Check --kong-workspace, or make the workspace. It needs Kong Enterprise.",
 }
 
 

@@ -10,6 +10,7 @@ import msgspec
 from engine.compat.profile import Build, build_from_root
 from engine.kong.admin import Admin, not_kong
 from engine.kong.database.pace import proxy_lag
+from engine.kong.failures import GatewayError
 from engine.kong.tables import read_list
 
 NO_CONFIG = "0" * 32
@@ -48,6 +49,8 @@ class Status:
 
 async def read_status(admin: Admin, timeout: float | None = None) -> Status:
     reply = await admin.request("GET", "/status", timeout=timeout)
+    if reply.status == 404 and admin.workspace:
+        raise GatewayError("no-workspace", f"it has no workspace {admin.workspace}")
     if reply.status != 200:
         raise reply.failure()
     try:
@@ -84,11 +87,14 @@ class Node:
 
 async def read_node(admin: Admin) -> Node:
     """`GET /` walks every plugin instance, so it is slow on a large config and never polled."""
-    root = await admin.get("/", timeout=2 * admin.timeout)
+    root = await admin.get("/kong" if admin.workspace else "/", timeout=2 * admin.timeout)
     try:
-        return _node(root)
+        node = _node(root)
     except (KeyError, TypeError, ValueError, AttributeError):
         raise not_kong() from None
+    if admin.workspace and node.build.dbless:
+        raise GatewayError("no-workspace", "it is DB-less, so a push would replace every workspace")
+    return node
 
 
 def _node(root: Mapping[str, Any]) -> Node:

@@ -26,13 +26,20 @@ async def rehearse(source: Source, names: Sequence[str]) -> tuple[Finding, ...]:
     async def shapes_for(plugins: frozenset[str]) -> Shapes:
         return shapes
 
-    reading = await load(await source.files(), shapes_for)
+    reading = await load(await source.files(), shapes_for, source.workspace)
     if reading.config is None:
         assert reading.error
         raise reading.error
     report = await asyncio.to_thread(check, reading.config, profiles, now=time.time())
     masker = Masker(shapes, [reading.config])
     found = [masker.finding(finding) for finding in reading.findings_with(report.findings)]
+    lacking = [
+        names[0] for p, names in profiles if p.build.edition == "community" or p.build.dbless
+    ]
+    if source.workspace and lacking:
+        message = f"Workspace {source.workspace} needs Kong Enterprise with a database"
+        hint = "Leave out --kong-workspace and `_workspace`, or check against a saved profile."
+        found.append(Finding("error", "workspace", message, hint, gateways=tuple(lacking)))
     return worst_first([*found, not_validated("there is none here", tuple(names))])
 
 

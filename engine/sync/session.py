@@ -31,7 +31,9 @@ class Session:
         self._by_url: Fleet | None = None
         self._engine: Engine | None = None
         self._connecting = asyncio.Lock()
-        self.source = Source(options.sources, self._read_data) if options.sources else None
+        self.source = None
+        if options.sources:
+            self.source = Source(options.sources, self._read_data, options.admin.workspace)
         self.shares_state = False
 
     async def connect(self, context: str | None = None) -> None:
@@ -95,13 +97,16 @@ class Session:
 
     async def open(self, fleet: Fleet) -> Engine:
         await self._close_engine()
+        workspace = self.options.admin.workspace
+        fleet = replace(fleet, workspace=workspace)
         last, listed = fleet, self.fleets()
 
         def find() -> Fleet:
             nonlocal last, listed
             if (fleets := self.fleets()) is not listed:
-                gone = replace(last, targets=()) if last.targets else last
-                last, listed = next((f for f in fleets if f.id == fleet.id), gone), fleets
+                found = next((f for f in fleets if f.id == fleet.id), replace(last, targets=()))
+                now, listed = replace(found, workspace=workspace), fleets
+                last = last if now == last else now
             return last
 
         cluster = None if self._by_url else self._cluster
@@ -150,7 +155,7 @@ class Session:
             if len(self.fleets()) == 1 and not _named((fleet,), options.fleet)
             else None
         )
-        local = LocalStore(options.state_dir, renamed or fleet.id)
+        local = LocalStore(options.state_dir, (renamed or fleet.id) + fleet.state_suffix)
         self.shares_state = False
         if not cluster or options.state == "local":
             return local

@@ -44,7 +44,10 @@ class Reading:
 
 
 class Source:
-    def __init__(self, specs: Sequence[str], read_data: ReadData) -> None:
+    def __init__(
+        self, specs: Sequence[str], read_data: ReadData, workspace: str | None = None
+    ) -> None:
+        self.workspace = workspace
         self._specs = specs
         self._read_data = read_data
         self._piped: dict[str, SourceFile] = {}
@@ -109,10 +112,12 @@ class Source:
         return [SourceFile(f"{spec}/{key}", data[key]) for key in sorted(keys)]
 
 
-async def load(files: Sequence[SourceFile], shapes_for: ShapesFor) -> Reading:
+async def load(
+    files: Sequence[SourceFile], shapes_for: ShapesFor, workspace: str | None = None
+) -> Reading:
     try:
         draft = await asyncio.to_thread(parse, files, os.environ)
-        loaded = await asyncio.to_thread(build, draft, await shapes_for(draft.plugins))
+        loaded = await asyncio.to_thread(build, draft, await shapes_for(draft.plugins), workspace)
     except Unreadable as error:
         return Reading(None, tuple(error.findings), error)
     await asyncio.to_thread(lambda: loaded.config.digest)

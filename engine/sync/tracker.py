@@ -82,7 +82,7 @@ class Tracker:
         except BadInput as error:
             problem = Finding("error", "unreadable", error.message, error.hint)
             return Reading(None, (problem,), error, missing=True)
-        reading = await load(files, self._shapes_for)
+        reading = await load(files, self._shapes_for, self._source.workspace)
         if reading.config is None:
             return reading
         config = await self._judge.with_marks(reading.config)

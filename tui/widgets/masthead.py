@@ -63,7 +63,7 @@ class Masthead(Prose):
         badges.append(_badge(snapshot.mode.upper(), MODES[snapshot.mode][0]))
         fleet = snapshot.fleet
         context = f"{fleet.context} / " if fleet.context else ""
-        left = join([name, [(context, ""), (fleet.name, "bold")]], "  ")
+        left = join([name, [(context, ""), (fleet.title, "bold")]], "  ")
         right = join(badges, " ")
         facts = join([_tally(snapshot), *_revisions(snapshot)])
         if snapshot.source and width_of(facts) + 20 <= width:

@@ -10,7 +10,7 @@ from engine.compat.payload import references_of
 from engine.compat.profile import Profile
 from engine.compat.quirks import is_legacy
 from engine.config.kinds import KINDS, kind_of
-from engine.config.model import canonical_json, derive_id
+from engine.config.model import Entity, canonical_json, derive_id
 from engine.kong.tables import Row, has_tags
 
 Table = dict[str, Row]
@@ -28,7 +28,10 @@ PLACE: Group = KINDS["plugins"].identity
 class Layout:
     """How the types of one gateway depend on each other, and what in them must be unique."""
 
-    def __init__(self, profile: Profile, types: Iterable[str], owner: tuple[str, ...]) -> None:
+    def __init__(
+        self, profile: Profile, types: Iterable[str], owner: tuple[str, ...], workspace: str | None
+    ) -> None:
+        self._workspace = workspace
         self.schemas = profile.schemas
         self.legacy_paths = is_legacy(profile.build)
         self.owner = owner
@@ -52,6 +55,11 @@ class Layout:
             return tuple(TopologicalSorter({t: sorted(needs[t]) for t in types}).static_order())
         except CycleError:
             return tuple(types)  # No order suits every config then, and Kong will say so.
+
+    def first_id(self, entity: Entity) -> str:
+        """Workspaces share one table, so equal names in two of them must not give one id."""
+        own = entity.id.lower()
+        return derive_id(entity.type, f"{self._workspace}/{own}") if self._workspace else own
 
     def owns(self, row: Row) -> bool:
         return has_tags(row, self.owner)

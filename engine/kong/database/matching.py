@@ -87,7 +87,9 @@ class Matcher:
                 if not match.id and (same := self._owned.of(entity_type).get(match.entity.key)):
                     offer(match, same.id)
         for match in matches:
-            spares = ids_from(entity_type, match.entity.id.lower()) if not match.id else iter(())
+            if match.id:
+                continue
+            spares = ids_from(entity_type, self._layout.first_id(match.entity))
             while not match.id:
                 held = table.get(spare := next(spares))
                 if held is None or (entity_type != "plugins" and self._layout.owns(held)):

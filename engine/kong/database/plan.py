@@ -58,7 +58,7 @@ def plan_sync(
     passwords: Iterable[Config] = (),
 ) -> SyncPlan:
     """`passwords` are earlier configs. They are read only if a secret must be found by its hash."""
-    draft = _Draft(rendered, live.tables, profile, shapes, now, passwords)
+    draft = _Draft(rendered, live, profile, shapes, now, passwords)
     wanted, start, goal, matches = rendered.settled, draft.start, draft.goal, draft.matcher.matches
     order = order_writes(start, goal, draft.layout)
     found = Findings(wanted, draft.matcher, start, goal, draft.layout)
@@ -99,7 +99,7 @@ def holds(
     passwords: Iterable[Config] = (),
 ) -> bool:
     """Whether a plan would be empty, judged from what `read_owned` gives."""
-    draft = _Draft(rendered, owned, profile, shapes, now, passwords)
+    draft = _Draft(rendered, Live(owned), profile, shapes, now, passwords)
     return draft.goal == draft.start
 
 
@@ -109,16 +109,18 @@ class _Draft:
     def __init__(
         self,
         rendered: Rendered,
-        tables: Tables,
+        live: Live,
         profile: Profile,
         shapes: Shapes,
         now: float,
         passwords: Iterable[Config],
     ) -> None:
-        wanted = rendered.settled
+        wanted, tables = rendered.settled, live.tables
         self._tables, self._profile, self._shapes, self._now = tables, profile, shapes, now
         self._from_env = wanted.from_env
-        self.layout = layout = Layout(profile, [*tables, *wanted.tables], wanted.owner)
+        self.layout = layout = Layout(
+            profile, [*tables, *wanted.tables], wanted.owner, live.workspace
+        )
         self.keys = Keyring(wanted, passwords)
         rows = {t: {r["id"]: r for r in tables.get(t, ()) if "id" in r} for t in layout.types}
         self.start: State = rows | {

@@ -20,10 +20,11 @@ class Live:
     """Every row, whoever owns it."""
 
     tables: Tables = field(repr=False)
+    workspace: str | None = None
 
 
 async def read_live(admin: Admin, extra_types: Iterable[str] = ()) -> Live:
-    return Live(await read_tables(admin, [*KINDS, *extra_types]))
+    return Live(await read_tables(admin, [*KINDS, *extra_types]), admin.workspace)
 
 
 async def read_owned(
