@@ -109,10 +109,11 @@ class Watch(Generic[S, T]):
                 self._apply(change)
 
     def _apply(self, change: _Change) -> None:
+        if change.type == "BOOKMARK":  # Its spec has nulls where a real object never does.
+            self._version = self._api.decode(change.object, Object).metadata.resource_version
+            return
         found = self._api.decode(change.object, self._shape)
         self._version = found.metadata.resource_version
-        if change.type == "BOOKMARK":
-            return
         key = found.metadata.namespace, found.metadata.name
         item = None if change.type == "DELETED" else self._distil(found)
         if item == self.items.get(key):

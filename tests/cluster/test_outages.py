@@ -76,6 +76,27 @@ async def test_listing_without_watching_is_stale_and_names_the_rule(kube, connec
     await until(lambda: not only_fleet(cluster).targets)
 
 
+async def test_changes_in_other_namespaces_do_not_disturb_the_watch(kube, connect):
+    """They make the server send a bookmark two seconds before each watch ends."""
+    kube.add_gateway()
+    elsewhere = kube.add_namespace()
+    busy = kube.add_gateway(namespace=elsewhere)
+    cluster = await connect(namespace=kube.namespace, timeout=3)
+    query = {"watch": "true", "allowWatchBookmarks": "true", "timeoutSeconds": 5}
+    path = f"/api/v1/namespaces/{kube.namespace}/pods"
+    longer = asyncio.create_task(asyncio.to_thread(kube.server.client.get, path, params=query))
+    problems = set()
+
+    def outlasted():
+        kube.set_status(busy, elsewhere, message=str(time.time()))
+        problems.add(only_fleet(cluster).stale)
+        return longer.done()
+
+    await until(outlasted)
+    assert "BOOKMARK" in longer.result().text
+    assert problems == {None}
+
+
 async def test_odd_text_in_a_pod_does_not_break_the_watch(kube, connect):
     cluster = await connect()
     kube.add_gateway(env={"NOTE": "a\x85b\u2028c\nd"})
