@@ -24,6 +24,8 @@ class Overlay:
         self._ledger = Ledger()
         self._changes: deque[Callable[[Ledger], object]] = deque(maxlen=_KEPT_CHANGES)
         self._bodies: dict[str, bytes] = {}
+        self._awaited: set[str] = set()
+        """Bodies that the ledger has yet to name, which a sweep must spare."""
         self._events: deque[Event] = deque(maxlen=KEPT_EVENTS)
 
     @property
@@ -44,17 +46,19 @@ class Overlay:
         if ledger != self._ledger:
             self._ledger = ledger
             self._changes.append(change)
+        self._awaited -= ledger.digests()
         return result
 
     async def put_body(self, digest: str, data: bytes) -> None:
         self._bodies[digest] = data
+        self._awaited.add(digest)
 
     async def get_body(self, digest: str) -> bytes:
         return self._bodies.get(digest) or await self._shared.get_body(digest)
 
     async def sweep(self) -> None:
-        named = self._ledger.digests()
-        self._bodies = {digest: data for digest, data in self._bodies.items() if digest in named}
+        kept = self._ledger.digests() | self._awaited
+        self._bodies = {digest: data for digest, data in self._bodies.items() if digest in kept}
 
     async def add_events(self, events: Sequence[Event]) -> None:
         self._events.extend(events)
