@@ -8,5 +8,5 @@ metadata:
 rules:
   - apiGroups: [apps]
     resources: [deployments]
-    resourceNames: [kong-controller]
+    resourceNames: [kong-controller]  # The kong/ingress chart names it RELEASE-controller.
     verbs: [get, patch]
