@@ -81,9 +81,10 @@ def _blind_spots(view: View) -> str:
 def _found(view: View, fleets: tuple[Fleet, ...]) -> str:
     if not fleets:
         narrowed = view.options.selector or view.options.service
-        matching = f" matches {narrowed}" if narrowed else " was found"
+        matching = f" that matches {narrowed}" if narrowed else ""
         hint = "Try another --context or -n, or name the gateways with --kong-admin-url."
-        raise Unreachable(f"No Kong pod in {view.pods.resource.scope}{matching}.", hint)
+        message = f"A search of {view.pods.resource.scope} found no Kong pod{matching}."
+        raise Unreachable(message, hint)
     if not any(target.url for fleet in fleets for target in fleet.targets):
         hint = "Set KONG_ADMIN_LISTEN or KONG_STATUS_LISTEN; 127.0.0.1 is enough."
         raise Unreachable("No Kong pod has an Admin API or a Status API within reach.", hint)

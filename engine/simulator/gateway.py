@@ -20,7 +20,7 @@ from engine.simulator.store import Database, Store
 from engine.simulator.walker import chance, new_id
 from engine.simulator.wire import Api, Refusal, Reply, Request, Row, not_found
 
-__all__ = ["PORTS", "Database", "Gateway", "Reply", "Request"]
+__all__ = ["PORTS", "Database", "Gateway"]
 
 PORTS: Mapping[Api, int] = {"admin": 8001, "status": 8100, "proxy": 8000}
 _LOG_SIZE = 10_000

@@ -106,9 +106,8 @@ def _config(store: Store, plugin: str, route: Row, consumer: str | None) -> Any:
     service = route["service"] and route["service"]["id"]
     scopes = product((route["id"], None), (service, None), (consumer, None))
     for scope in sorted(scopes, key=lambda scope: (scope.count(None), not scope[2])):
-        if (found := store.find("plugins", UNIQUE["plugins"][0], plugin, *scope)) and found[
-            "enabled"
-        ]:
+        found = store.find("plugins", UNIQUE["plugins"][0], plugin, *scope)
+        if found and found["enabled"]:
             return found["config"]
     return None
 

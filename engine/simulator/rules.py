@@ -32,7 +32,7 @@ def _matches(value: str, pattern: str) -> bool:
     return bool(_lua_pattern(pattern).search(value))
 
 
-def _first_error(value: str, rules: list[Row], wanted: bool) -> str | None:
+def _each_pattern(value: str, rules: list[Row], *, wanted: bool) -> str | None:
     broken = any(_matches(value, rule["pattern"]) != wanted for rule in rules)
     return f"invalid value: {value}" if broken else None
 
@@ -63,8 +63,8 @@ RULES: dict[str, Callable[[Any, Any], Any]] = {
     "contains": lambda v, a: a not in v and f"expected to contain: {a}",
     "starts_with": lambda v, a: not v.startswith(a) and f"should start with: {a}",
     "match": lambda v, a: not _matches(v, a) and f"invalid value: {v}",
-    "match_all": lambda v, a: _first_error(v, a, True),
-    "match_none": lambda v, a: _first_error(v, a, False),
+    "match_all": lambda v, a: _each_pattern(v, a, wanted=True),
+    "match_none": lambda v, a: _each_pattern(v, a, wanted=False),
     "match_any": lambda v, a: (
         not any(_matches(v, p) for p in a["patterns"]) and a.get("err", f"invalid value: {v}")
     ),
