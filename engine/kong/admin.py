@@ -10,6 +10,7 @@ import msgspec
 
 from engine.fleet import Target
 from engine.http import new_client
+from engine.kong.clients import KEEP_ALIVE, Clients
 from engine.kong.failures import GatewayError, from_status, from_transport
 from engine.kong.tls import context_for
 from engine.options import AdminOptions
@@ -60,18 +61,19 @@ class Admin:
         headers.update(httpx.Headers(options.headers, encoding="utf-8"))
         name = options.server_name or target.server_name
         self._extensions = {"sni_hostname": name} if name else {}
-        # One client for each gateway: a shared pool slows with the square of the fleet.
-        self._client = new_client(
-            read_only=read_only,
-            verify=context,
-            transport=target.dial(context) if target.dial else None,
-            headers=headers,
-            timeout=None,
-            limits=httpx.Limits(max_keepalive_connections=WRITERS + 2, keepalive_expiry=50),
+        self._clients = Clients(
+            lambda: new_client(
+                read_only=read_only,
+                verify=context,
+                transport=target.dial(context) if target.dial else None,
+                headers=headers,
+                timeout=None,
+                limits=httpx.Limits(keepalive_expiry=KEEP_ALIVE),
+            )
         )
 
     async def close(self) -> None:
-        await self._client.aclose()
+        await self._clients.close()
 
     async def get(
         self,
@@ -97,7 +99,7 @@ class Admin:
         limit: int = SMALL_REPLY,
     ) -> Reply:
         """Any status is a reply."""
-        request = self._client.build_request(
+        request = self._clients.build_request(
             method, self._base + path, params=params, json=json, extensions=self._extensions
         )
         try:
@@ -110,7 +112,7 @@ class Admin:
 
     async def post_config(self, payload: bytes, *, timeout: float) -> Reply:
         """Sent as text/yaml, since only then is the gateway's hash the MD5 of the payload."""
-        request = self._client.build_request(
+        request = self._clients.build_request(
             "POST",
             self._base + "/config",
             params={"check_hash": 1},  # Not flatten_errors, which loses some errors.
@@ -124,11 +126,11 @@ class Admin:
     async def _send(
         self, request: httpx.Request, timeout: float, limit: int, unread: int | None = None
     ) -> Reply:
-        if self._client.is_closed:
+        if self._clients.closed:
             raise GatewayError("refused", "it has left the fleet")
         try:
-            async with asyncio.timeout(timeout):
-                response = await self._client.send(request, stream=True)
+            async with self._clients.one() as client, asyncio.timeout(timeout):
+                response = await client.send(request, stream=True)
                 try:
                     body = b"" if response.status_code == unread else await _read(response, limit)
                 finally:
