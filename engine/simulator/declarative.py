@@ -2,7 +2,6 @@
 
 import hashlib
 import re
-import time
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 from weakref import WeakValueDictionary
@@ -12,7 +11,7 @@ import yaml
 
 from engine.config.kinds import KINDS
 from engine.config.model import derive_id
-from engine.simulator.dialect import ENDPOINT_KEYS, Dialect, hash_secrets, with_tildes
+from engine.simulator.dialect import ENDPOINT_KEYS, Dialect, expired, hash_secrets, with_tildes
 from engine.simulator.store import CHILDREN, Store
 from engine.simulator.walker import Node, chance, merged, nested, new_id
 from engine.simulator.wire import Problems, Refusal, Row, listed, lua, padded, unexpected
@@ -117,7 +116,7 @@ def export(dialect: Dialect, store: Store) -> str:
     document["_format_version"] = "3.0" if dialect.release >= (3, 0) else "2.1"
     for entity_type, table in store.tables.items():
         for row in table.values():
-            if row.get("ttl") and row["ttl"] < time.time():
+            if expired(row):
                 continue
             ids = {f: row[f]["id"] for f in KINDS[entity_type].references if row.get(f)}
             document.setdefault(entity_type, []).append(dialect.shown(entity_type, row) | ids)

@@ -137,6 +137,8 @@ class Dialect:
             return given, {"name": f"plugin '{name}' not enabled; {advice}"}
         if entity_type == "routes" and given.get("protocols") in _GRPC:
             given = {"strip_path": False} | given
+        if entity_type == "upstreams":
+            given = balanced(given)
         row, problems = self.node(entity_type, name).walk(given)
         if not problems and (problem := self._finish(entity_type, row)):
             problems = {"@entity": [problem]}
@@ -148,6 +150,8 @@ class Dialect:
                 return validators.oauth2_grants(row["config"])
             case "routes":
                 return validators.route(row, self.build.router_flavor)
+            case "upstreams":
+                row |= balanced(row)  # Kong does it again as it reads, now with the defaults.
             case "certificates":
                 return validators.key_pair(row)
             case "ca_certificates":
@@ -186,6 +190,20 @@ def with_tildes(route: Row) -> Row:
         f"~{p}" if validators.looks_like_regex(p) else validators.normalized(p) for p in paths
     ]
     return route | {"paths": marked}
+
+
+def balanced(upstream: Row) -> Row:
+    """With `algorithm` and `hash_on` made to agree, as Kong does without a word."""
+    if upstream.get("algorithm") in ("least-connections", "latency"):
+        return upstream | {"hash_on": "none"}
+    if hash_on := upstream.get("hash_on"):
+        algorithm = "round-robin" if hash_on == "none" else "consistent-hashing"
+        return upstream | {"algorithm": algorithm}
+    return upstream
+
+
+def expired(row: Row) -> bool:
+    return bool(row.get("ttl") and row["ttl"] < time.time())
 
 
 def password_hash(password: str, consumer_id: str) -> str:

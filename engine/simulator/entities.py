@@ -9,7 +9,7 @@ from itertools import islice
 from urllib.parse import urlencode
 
 from engine.config.kinds import KINDS
-from engine.simulator.dialect import ENDPOINT_KEYS, Dialect, hash_secrets
+from engine.simulator.dialect import ENDPOINT_KEYS, Dialect, balanced, expired, hash_secrets
 from engine.simulator.rules import UUID, quoted
 from engine.simulator.store import CHILDREN, Store
 from engine.simulator.wire import (
@@ -40,6 +40,7 @@ _HASHED_TOGETHER = {
     "oauth2_credentials": ("hash_secret", "client_secret"),
 }
 _VERBS = {"POST": "create", "PUT": "create or update", "PATCH": "update", "DELETE": "remove"}
+_LONGEST_TTL = 10**8
 
 
 def page(path: str, query: Mapping[str, str], rows: Iterable[tuple[str, Row]]) -> Row:
@@ -99,6 +100,8 @@ class Entities:
         if method != "GET" and self.dialect.build.dbless:
             message = f"cannot {_VERBS[method]} '{entity_type}' entities when not using a database"
             raise Refusal(405, message, code=12, name="operation unsupported")
+        if entity_type == "keyauth_credentials" and "ttl" in body:
+            _check_ttl(body["ttl"])
         if method == "POST":
             return self._create(entity_type, body | parent)
         return self._one(method, entity_type, rest[0], parent, body)
@@ -125,6 +128,10 @@ class Entities:
         return json_reply(200, self._shown(entity_type, row))
 
     def _find(self, entity_type: str, key: str, parent: Row) -> Row | None:
+        row = self._stored(entity_type, key, parent)
+        return None if row and expired(row) else row
+
+    def _stored(self, entity_type: str, key: str, parent: Row) -> Row | None:
         if UUID.match(key):
             return self.store.tables[entity_type].get(key)
         if entity_type not in ENDPOINT_KEYS:
@@ -149,6 +156,8 @@ class Entities:
             ids = sorted(self.store.children(entity_type, field, link["id"]))
         table, start = self.store.tables[entity_type], bisect.bisect(ids, offset(self.query))
         rows = (table[ids[at]] for at in range(start, len(ids)))
+        if entity_type == "keyauth_credentials":
+            rows = (row for row in rows if not expired(row))
         if tags := self.query.get("tags"):
             if "," in tags and "/" in tags:
                 raise Refusal(400, "invalid option (tags: invalid filter syntax)", code=11)
@@ -196,6 +205,10 @@ class Entities:
         return json_reply(201, self._shown(entity_type, self._write(entity_type, given)))
 
     def _patch(self, entity_type: str, old: Row, changes: Row, parent: Row) -> Row:
+        if entity_type == "upstreams":
+            changes = balanced(changes)
+        if "password" not in changes and changes.get("consumer") == old.get("consumer"):
+            changes = {name: value for name, value in changes.items() if name != "consumer"}
         together = _HASHED_TOGETHER.get(entity_type, ())
         given = {name for name in together if name.partition(".")[0] in changes}
         if given and not {name.partition(".")[0] for name in together} <= {*changes, *parent}:
@@ -205,9 +218,10 @@ class Entities:
         row = node.patched(
             old if entity_type == "plugins" else self._shown(entity_type, old), changes
         )
-        return self._write(entity_type, row | {"id": old["id"]}, rehash=bool(given))
+        return self._write(entity_type, row | {"id": old["id"]}, patch=changes)
 
-    def _write(self, entity_type: str, given: Row, *, rehash: bool = True) -> Row:
+    def _write(self, entity_type: str, given: Row, *, patch: Row | None = None) -> Row:
+        """`given` is the whole row. If it comes of a PATCH, `patch` is what that named."""
         references = KINDS[entity_type].references
         for field, parent in references.items():
             link, name = given.get(field), ENDPOINT_KEYS.get(parent)
@@ -221,7 +235,12 @@ class Entities:
             raise schema_violation(problems)
         if entity_type == "targets":
             row["target"] = _with_port(row["target"])
-        if clash := self.store.clash(entity_type, row):
+        if entity_type == "plugins" and self._minds_protocols(given, patch):
+            self._check_protocols(row)
+        clash = self.store.clash(entity_type, row)
+        if clash and expired(clash[1]) and self.dialect.release >= (3, 0):
+            self.store.remove(entity_type, clash[1]["id"])
+        elif clash:
             key = {column: row.get(column) for column in clash[0]}
             message = f"UNIQUE violation detected on '{lua(key)}'"
             raise Refusal(409, message, code=5, name="unique constraint violation", fields=key)
@@ -231,11 +250,30 @@ class Entities:
         if entity_type == "certificates":
             self._set_snis(row["id"], row.pop("snis") or [])
         if "ttl" in row:
-            row["ttl"] = time.time() + row["ttl"] if row["ttl"] else None
-        if rehash:
+            start = row["created_at"] if patch is None else time.time()
+            row["ttl"] = start + row["ttl"] if row["ttl"] else None
+        if patch is None or patch.keys() & _HASHED_TOGETHER.get(entity_type, ()):
             hash_secrets(entity_type, row)
         self.store.put(entity_type, row)
         return row
+
+    def _minds_protocols(self, plugin: Row, patch: Row | None) -> bool:
+        """Kong looks before it fills in defaults, and of late not at an unrelated PATCH."""
+        if patch is None or self.dialect.release < (3, 5):
+            return "protocols" in plugin
+        return bool(patch.keys() & {"protocols", "route", "service"})
+
+    def _check_protocols(self, plugin: Row) -> None:
+        if link := plugin["route"]:
+            route = self.store.tables["routes"].get(link["id"])
+            routes, text = [route] if route else [], "the associated route's protocols"
+        elif link := plugin["service"]:
+            routes = list(self.store.children("routes", "service", link["id"]).values())
+            text = "the protocols of at least one route pointing to this Plugin's service"
+        else:
+            return
+        if routes and not any({*plugin["protocols"]} & {*route["protocols"]} for route in routes):
+            raise schema_violation({"protocols": f"must match {text}"})
 
     def _set_snis(self, certificate: str, names: list[str]) -> None:
         had = {
@@ -274,6 +312,14 @@ class Entities:
             for child_id in ids:
                 self.store.remove(child, child_id)
         self.store.remove(entity_type, row_id)
+
+
+def _check_ttl(ttl: object) -> None:
+    if not isinstance(ttl, int | float):
+        raise unexpected()
+    if ttl % 1 or not 0 <= ttl <= _LONGEST_TTL:
+        message = f"invalid option (ttl: must be an integer between 0 and {_LONGEST_TTL})"
+        raise Refusal(400, message, code=11, name="invalid options")
 
 
 def _with_port(target: str) -> str:

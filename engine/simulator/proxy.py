@@ -1,16 +1,14 @@
 """The proxy port. It routes and guards as Kong does, then answers in the backend's place."""
 
 import base64
-import math
 import re
-import time
 from collections.abc import Mapping
 from fnmatch import fnmatchcase
 from http.client import responses
 from itertools import product
 from typing import Any, NamedTuple
 
-from engine.simulator.dialect import Dialect, password_hash
+from engine.simulator.dialect import Dialect, expired, password_hash
 from engine.simulator.store import UNIQUE, Store
 from engine.simulator.validators import pcre, regex_of
 from engine.simulator.wire import JSON, Reply, Request, Row, json_reply, say
@@ -117,7 +115,7 @@ def _by_key(store: Store, config: Row, headers: Mapping[str, str], query: Mappin
         key = config["key_in_header"] and headers.get(name)
         key = key or (config["key_in_query"] and query.get(name))
         found = store.find("keyauth_credentials", ("key",), key)
-        if found and (found.get("ttl") or math.inf) > time.time():
+        if found and not expired(found):
             return found["consumer"]["id"]
     return None
 

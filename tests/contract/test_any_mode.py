@@ -157,3 +157,16 @@ async def test_guards(kong):
     assert await kong.answers(200, "/keyed?apikey=staff-key")
     assert await kong.answers(403, "/keyed?apikey=guest-key")
     assert await kong.answers(401, "/keyed")
+
+
+async def test_an_upstreams_algorithm_and_hash_on_adjust_each_other(kong):
+    cases = [
+        ({"algorithm": "consistent-hashing"}, ("round-robin", "none")),
+        ({"algorithm": "consistent-hashing", "hash_on": "none"}, ("round-robin", "none")),
+        ({"algorithm": "round-robin", "hash_on": "ip"}, ("consistent-hashing", "ip")),
+        ({"algorithm": "least-connections", "hash_on": "ip"}, ("least-connections", "none")),
+        ({"algorithm": "least-connections", "hash_on": "none"}, ("least-connections", "none")),
+    ]
+    await kong.hold(upstreams=[{"name": f"u{n}", **given} for n, (given, _) in enumerate(cases)])
+    rows = sorted(await kong.rows("/upstreams"), key=lambda row: row["name"])
+    assert [(row["algorithm"], row["hash_on"]) for row in rows] == [shown for _, shown in cases]

@@ -1,5 +1,7 @@
 """Entity writes on a gateway with a database."""
 
+import hashlib
+import time
 import uuid
 
 from tests.contract.modes import only
@@ -172,3 +174,63 @@ async def test_a_plugin_as_read_can_be_written_back(kong):
     row = await kong.create("/plugins", name="rate-limiting", config={"minute": 5})
     assert row["config"]["policy"] == ("cluster" if kong.release < (3, 0) else "local")
     assert (await kong.put(f"/plugins/{row['id']}", json=row)).json()["config"] == row["config"]
+
+
+async def test_a_plugins_protocols_must_meet_its_routes(kong):
+    async def taken(path, method="POST", **fields):
+        reply = await kong.request(method, path, json=fields)
+        assert reply.is_success or list(reply.json()["fields"]) == ["protocols"]
+        return reply.is_success
+
+    await kong.create("/services", **SERVICE)
+    assert await taken("/services/orders/plugins", name="bot-detection", protocols=["grpc"])
+    await kong.create("/services/orders/routes", name="web", paths=["/a"], protocols=["http"])
+    for parent in ("/routes/web", "/services/orders"):
+        assert not await taken(f"{parent}/plugins", name="cors", protocols=["https"])
+        assert await taken(f"{parent}/plugins", name="cors", protocols=["https", "http"])
+    (row,) = await kong.rows("/routes/web/plugins")
+    path = f"/plugins/{row['id']}"
+    assert not await taken(path, "PATCH", protocols=["https"])
+    # Kong does not look when the route changes, nor at protocols that are left to their default.
+    assert await taken("/routes/web", "PATCH", protocols=["tcp"], paths=None, sources=[{"port": 9}])
+    assert await taken("/routes/web/plugins", name="key-auth")
+    assert not await taken(path, "PUT", **row)
+    assert await taken(path, "PATCH", tags=["a"]) == (kong.release >= (3, 5))
+
+
+async def test_a_password_moves_to_another_consumer_only_if_given_again(kong):
+    await kong.create("/consumers", username="a", id=ONE)
+    await kong.create("/consumers", username="b", id=TWO)
+    row = await kong.create("/consumers/a/basic-auth", username="u", password="pw")
+    stays = await kong.patch("/basic-auths/u", json={"consumer": {"id": ONE}})
+    assert stays.json()["password"] == row["password"]
+    assert (await kong.patch("/basic-auths/u", json={"consumer": {"id": TWO}})).status_code == 400
+    moved = await kong.patch("/basic-auths/u", json={"consumer": {"id": TWO}, "password": "pw"})
+    assert moved.json()["password"] == hashlib.sha1(f"pw{TWO}".encode()).hexdigest()
+
+
+async def test_a_ttl_counts_from_created_at_except_in_a_patch(kong):
+    async def left(method, **fields):
+        (await kong.request(method, path, json=fields)).raise_for_status()
+        ttl = (await kong.get(path)).json()["ttl"]
+        return ttl and round(ttl, -2)
+
+    path, earlier = f"/key-auths/{ONE}", int(time.time()) - 600
+    key = {"key": "k", "consumer": {"id": (await kong.create("/consumers", username="c"))["id"]}}
+    assert await left("PUT", **key, ttl=1000, created_at=earlier) == 400
+    assert await left("PATCH", tags=["a"]) == 400
+    assert await left("PATCH", ttl=1000) == 1000
+    assert await left("PUT", **key, ttl=2000) == 2000
+    assert (await kong.get(path)).json()["created_at"] >= earlier + 600
+    assert await left("PUT", **key, ttl=0) is None
+    assert (await kong.put(path, json=key | {"ttl": None})).status_code == 500
+    assert (await kong.put(path, json=key | {"ttl": 10**8 + 1})).is_client_error
+
+
+async def test_an_expired_key_is_hidden_but_2_8_still_holds_its_value(kong):
+    await kong.create("/consumers", username="c")
+    await kong.create("/consumers/c/key-auth", key="k", ttl=100, created_at=int(time.time()) - 600)
+    assert await kong.rows("/key-auths") == []
+    assert (await kong.get("/key-auths/k")).status_code == 404
+    again = await kong.post("/consumers/c/key-auth", json={"key": "k"})
+    assert again.status_code == (201 if kong.release >= (3, 0) else 409)
