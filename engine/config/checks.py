@@ -43,9 +43,28 @@ def references(linker: Linker, elsewhere: Collection[str]) -> Iterator[Remark]:
             )
             message = f"There is no {singular} `{given}` in this config."
             yield Remark("error", "reference", row, miss.field, message, hint.strip())
+    # Kong takes these as plain text, and looks them up only when a request comes.
+    if "ca_certificates" not in elsewhere:
+        yield from _unknown_cas(linker)
+    if "consumers" not in elsewhere:
+        yield from _unknown_anonymous(linker)
+
+
+def _unknown_anonymous(linker: Linker) -> Iterator[Remark]:
+    for row in linker.tables["plugins"]:
+        config = row.fields.get("config")
+        given = config.get("anonymous") if isinstance(config, dict) else None
+        if not given or not isinstance(given, str) or given in linker.names["consumers"]:
+            continue
+        if given.lower() not in linker.ids("consumers"):
+            message = f"There is no consumer `{given}` in this config."
+            hint = "Unless the gateway has it already, add it: anonymous requests would get a 500."
+            yield Remark("warning", "reference", row, "config.anonymous", message, hint)
+
+
+def _unknown_cas(linker: Linker) -> Iterator[Remark]:
     for row in linker.tables["services"]:
-        ids = row.fields.get("ca_certificates")
-        if isinstance(ids, list) and "ca_certificates" not in elsewhere:
+        if isinstance(ids := row.fields.get("ca_certificates"), list):
             for missing in (i for i in ids if str(i).lower() not in linker.ids("ca_certificates")):
                 message = f"There is no ca_certificate with the id `{missing}` in this config."
                 hint = "Unless the gateway has it already, add it with that `id`."

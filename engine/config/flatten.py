@@ -18,6 +18,8 @@ from engine.config.values import Clashes, as_set, merged, text_of
 _NOTHING: tuple[Any, ...] = (None, {})
 # `groups` is decK's name for Enterprise memberships, and no table.
 _CONSUMER_KEYS = {"id", "username", "custom_id", "tags", "groups", *CHILDREN["consumers"]}
+# Stands in for the host of a broken `url`, so that one mistake is one error.
+_NO_HOST = "url.invalid"
 _REGEX_SIGN = re.compile(r"[\\^$*+?()\[\]{}|]")
 
 
@@ -130,6 +132,7 @@ class Flattener:
                 self.remarks.append(placeholder_in(row, "url"))
             hint = "Write it as `http://host:port/path`."
             self._remark("error", "url", row, "url", "`url` is not a URL.", hint)
+            raw.setdefault("host", _NO_HOST)
             return
         parts = url_fields(url)
         if url["login"] or url["rest"]:
@@ -174,12 +177,19 @@ class Flattener:
         # For gRPC, Kong's default is not the one in the schema that it publishes.
         if is_grpc(fields) and "strip_path" not in node:
             fields["strip_path"] = False
-        if self._reading.legacy_paths is None and isinstance(paths, list):
-            for index, path in enumerate(paths):
-                if isinstance(path, str) and path[:1] == "/" and _REGEX_SIGN.search(path):
-                    message = "With no `_format_version`, this path may be a regex or a literal."
-                    hint = 'Add `_format_version: "3.0"`, where a regex starts with `~`, or "2.1".'
-                    self._remark("error", "format-version", row, f"paths.{index}", message, hint)
+        legacy = self._reading.legacy_paths
+        if legacy is False or not isinstance(paths, list):
+            return
+        for index, path in enumerate(map(str, paths)):
+            if legacy is None and path[:1] == "/" and _REGEX_SIGN.search(path):
+                message = "With no `_format_version`, this path may be a regex or a literal."
+                hint = 'Add `_format_version: "3.0"`, where a regex starts with `~`, or "2.1".'
+            elif legacy and path.startswith("~~"):
+                message = "This regex starts with `~`, but `_format_version` says Kong 2."
+                hint = 'Take the `~` off, or write "3.0" and give every regex path one.'
+            else:
+                continue
+            self._remark("error", "format-version", row, f"paths.{index}", message, hint)
 
     def _remark(
         self, severity: Severity, rule: str, row: Row, path: str, message: str, hint: str

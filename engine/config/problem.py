@@ -17,6 +17,18 @@ _PASTED = (
     (r"^(<{7}|={7}|>{7})", "a merge conflict marker", "Resolve the conflict."),
     (r"^\s*(//|/\*)", "a comment of a kind that YAML and JSON lack", "Delete the comment."),
 )
+# By what the parser says.
+_HINTS = (
+    ("escape|hex", "Inside double quotes a backslash starts an escape: use single quotes."),
+    (
+        "an alias|an anchor|a tag|cannot start any token",
+        "Quote a value that starts with `*`, `&`, `!`, `@`, `%` or a backtick.",
+    ),
+    ("simple key", "Write `name: value`, with a space after the colon."),
+)
+_GENERAL_HINT = (
+    "Check the indentation, brackets and quotes there. Quote a value that has `: ` in it."
+)
 
 
 @dataclass
@@ -65,10 +77,11 @@ def syntax_problems(error: yaml.MarkedYAMLError, text: str) -> Iterator[Problem]
             if re.search(sign, lines[n][:1000]) and not lines[n].lstrip().startswith("#"):
                 yield Problem("syntax", n, f"Not valid YAML: the line has {what}.", hint)
                 return
-    hint = "Check the indentation, brackets and quotes there. Quote a value that has `: ` in it."
-    if "escape" in str(error.problem) or "hex" in str(error.problem):
-        hint = "Inside double quotes a backslash starts an escape: use single quotes."
+    said = f"{error.context} {error.problem}"
+    hint = next((hint for sign, hint in _HINTS if re.search(sign, said)), _GENERAL_HINT)
     context, began = "", None
-    if error.context_mark and error.context_mark.line != mark.line:
+    if error.context_mark and "simple key" in said:
+        at = error.context_mark.line  # The parser gives up only on the line after.
+    elif error.context_mark and error.context_mark.line != mark.line:
         context, began = f", {error.context} that starts on line {{line}}", error.context_mark.line
     yield Problem("syntax", at, f"Not valid YAML: {error.problem}{context}.", hint, began)

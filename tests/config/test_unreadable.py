@@ -46,6 +46,20 @@ def test_the_cause_and_its_line_are_named(text, line, cause):
     assert error.exit_code == 2
 
 
+@pytest.mark.parametrize(
+    ("text", "line", "hint"),
+    [
+        ("routes:\n- hosts:\n  - *.a.test", 3, "Quote a value that starts with `*`"),
+        ("consumers:\n- username: @me", 2, "Quote a value that starts with `*`"),
+        ("services:\n- name: a\n  url:http://a.test\n\n  retries: 1", 3, "space after the colon"),
+    ],
+)
+def test_a_common_slip_in_yaml_is_told_how_to_mend_it(text, line, hint):
+    error = refusal(text)
+    assert places(error) == [(f"a.yaml:{line}", "syntax")]
+    assert hint in error.hint
+
+
 def test_all_problems_come_at_once():
     error = refusal(
         'a: 1\na: ${{ env "DECK_X" }}\nb: {c: 1, c: 2}',
