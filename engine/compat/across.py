@@ -109,12 +109,13 @@ def _conditional(record: Field, arg: Mapping[str, Any]) -> Run:
     name = arg["then_field"]
     holds = _condition(record, arg["if_field"], arg["if_match"])
     get, fails = _getter(record, name), _matcher(record, name, arg["then_match"])
-    hint = f"Change {name} or {arg['if_field']}."
 
     def run(fields: Fields) -> Problem | None:
         value = get(fields)
         problems = fails(None if value is OMIT else value)
         if problems and problems[0].rule != "wrong-type" and (when := holds(fields)):
+            verb = "Set" if problems[0].rule == "missing-field" else "Correct"
+            hint = f"{verb} {name}, or change {arg['if_field']}."
             return error(_RULE, name, f"{problems[0].text} {when}", hint)
         return None
 

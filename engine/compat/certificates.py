@@ -1,5 +1,6 @@
 """Certificates and their keys: whether Kong can load them, and when they end."""
 
+import re
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import lru_cache
@@ -13,6 +14,8 @@ from engine.config.model import Config, Fields
 _DAY = 86_400
 _SOON = 14 * _DAY
 _RULE = "invalid-certificate"
+# PEM, or a JSON Web Key.
+_KEY_START = re.compile(r'-----BEGIN [A-Z ]+-----\s*\n|^\s*\{\s*"')
 
 
 @dataclass(frozen=True)
@@ -107,6 +110,17 @@ def check_ca(fields: Fields) -> Problems:
     if not cert.is_ca:
         return [error(_RULE, "cert", "is not marked as a CA", "Give the issuer's certificate.", "")]
     return ()
+
+
+def check_jwt(fields: Fields) -> Problems:
+    """Kong reads a key in several formats, so only text that is in none of them is refused."""
+    key = fields.get("rsa_public_key")
+    if not str(fields.get("algorithm")).startswith(("RS", "PS")) or not isinstance(key, str):
+        return ()
+    if not key or _KEY_START.search(key):
+        return ()
+    hint = "Give the whole PEM text, with its line breaks."
+    return [error(_RULE, "rsa_public_key", "is not a PEM key", hint, "")]
 
 
 def expiry_findings(config: Config, now: float) -> tuple[Finding, ...]:

@@ -96,6 +96,11 @@ class Dialect:
         shorthand = name in record.shorthands and (self.plugin, path) not in _DISCARDED
         return name in record.fields or shorthand or (len(path) == 1 and name in self.hidden_fields)
 
+    def takes_vault_references(self, path: Path) -> bool:
+        """In a field, by its newest name, or in the field's items. True if that is not known."""
+        field = field_at(self.schema, self._to_old.get(path, path))
+        return field is None or bool((field.elements or field).rules.get("referenceable"))
+
     def elsewhere(self, path: Path) -> list[tuple[Profile, Field]]:
         """The other profiles that have a field, under either of its names."""
         found = self.lineage.fields_at(path)
@@ -240,8 +245,8 @@ class Dialects:
         self._made: dict[tuple[str, str | None, bool], Dialect] = {}
 
     def of(self, entity: Entity) -> Dialect:
-        entity_type = entity.type
-        plugin = str(entity.fields.get("name")) if entity_type == "plugins" else None
+        entity_type, name = entity.type, entity.fields.get("name")
+        plugin = str(name) if entity_type == "plugins" and name is not None else None
         key = entity_type, plugin, entity_type == "routes" and is_grpc(entity.fields)
         if key not in self._made:
             self._made[key] = Dialect(self._profile, *key)

@@ -9,6 +9,7 @@ from engine.compat.dialect import Dialect, remembering
 from engine.compat.lineage import Path
 from engine.compat.plugins import plugin_problems
 from engine.compat.problem import Collector, Problem, Problems, did_you_mean, error, warning
+from engine.compat.profile import Build
 from engine.compat.render import Rendered
 from engine.compat.route_order import tie_problems
 from engine.compat.routes import protocols_of, route_problems
@@ -58,7 +59,7 @@ def _inspector(dialect: Dialect, rendered: Rendered) -> Inspector:
             if name in fields:
                 found += names.text_problems(name, fields[name], fault)
         for path, problem in generated:
-            if value_at(fields, path) is OMIT:
+            if value_at(fields, path) is OMIT and not _is_unused(dialect.type, fields, path):
                 found.append(problem)
         if special:
             found += special(fields)
@@ -82,19 +83,32 @@ def _refusal(dialect: Dialect, rendered: Rendered) -> Problem | None:
     profile = rendered.profile
     advice = dialect.lineage.advice([other for other, _ in dialect.lineage.relatives])
     if dialect.schema is None and not (profile.assumed and dialect.type not in KINDS):
-        hint = advice or did_you_mean(dialect.type, KINDS) or "Install the plugin that provides it."
+        remedy = "install the plugin that provides it"
+        hint = advice or _unfamiliar(_likely_type(dialect.type), remedy, profile.build)
         return error("unknown-type", "", "is a type of entity unknown", hint, "to")
     installed = [name for name, _ in profile.build.plugins]
     if dialect.plugin is None or dialect.plugin in installed:
         return None
     if any(other.build.release <= dialect.release for other, _ in dialect.lineage.relatives):
         advice = ""
-    hint = (
-        advice
-        or (not dialect.lineage.relatives and did_you_mean(dialect.plugin, installed))
-        or "Install it, and list it under `plugins` in kong.conf."
-    )
+    remedy = "install it, and list it under `plugins` in kong.conf"
+    if dialect.lineage.relatives:
+        hint = advice or f"{remedy.capitalize()}."
+    else:
+        hint = _unfamiliar(did_you_mean(dialect.plugin, installed), remedy, profile.build)
     return error("missing-plugin", "", "is not installed", hint)
+
+
+def _unfamiliar(guess: str, remedy: str, build: Build) -> str:
+    """For a name that no profile knows. One that looks like a typo may still be a real one."""
+    hint = f"{guess} If not, {remedy}." if guess else f"{remedy.capitalize()}."
+    return hint if build.edition == "enterprise" else f"{hint} It may need Kong Enterprise."
+
+
+def _likely_type(name: str) -> str:
+    """The Admin API calls credentials by their plugin's name, as in `key-auth`."""
+    meant = next((t for t, kind in KINDS.items() if kind.singular == name), name)
+    return did_you_mean(meant, KINDS)
 
 
 def _generated(record: Field, at: Path) -> Iterator[tuple[Path, Problem]]:
@@ -108,6 +122,12 @@ def _generated(record: Field, at: Path) -> Iterator[tuple[Path, Problem]]:
             yield from _generated(field, path)
 
 
+def _is_unused(entity_type: str, fields: Fields, path: Path) -> bool:
+    """Only the HS algorithms verify a token with a JWT's secret."""
+    is_jwt_secret = (entity_type, path) == ("jwt_secrets", ("secret",))
+    return is_jwt_secret and not str(fields.get("algorithm", "HS256")).startswith("HS")
+
+
 def _special(dialect: Dialect) -> Callable[[Fields], Iterable[Problem]] | None:
     build = dialect.build
     if dialect.type == "routes" and dialect.schema and "paths" in dialect.schema.fields:
@@ -116,8 +136,10 @@ def _special(dialect: Dialect) -> Callable[[Fields], Iterable[Problem]] | None:
         return certificates.check_certificate
     if dialect.type == "ca_certificates":
         return certificates.check_ca
+    if dialect.type == "jwt_secrets":
+        return certificates.check_jwt
     if name := dialect.plugin:
-        of_config = remembering(lambda config: plugin_problems(name, config, build))
+        of_config = remembering(lambda config: plugin_problems(name, config, dialect))
         return lambda plugin: of_config(plugin.get("config", {}))
     return None
 

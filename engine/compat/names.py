@@ -17,6 +17,7 @@ Fault = Callable[[str], str]
 _NAME = re.compile(r"[A-Za-z0-9._~\x80-\U0010ffff-]*")
 _TAG = re.compile(r"[^,/\x00-\x1f\x7f]*")
 _HEADER = re.compile(r"[A-Za-z0-9_-]*")
+_COOKIE = re.compile(r"""[^\x00-\x20\x7f()<>@,;:\\"/?={}\[\]]*""")
 _LABEL = r"[A-Za-z0-9_-]*[A-Za-z0-9_]"
 _HOSTNAME = re.compile(rf"(?>{_LABEL})(?:\.(?>{_LABEL}))*\.?")
 _URL_PATH = re.compile(r"[A-Za-z0-9._~/%:@!$&'()*+,;=-]*")
@@ -35,8 +36,16 @@ def _legacy_tag(text: str) -> str:
     return "must not hold a space" if " " in text else _tag(text)
 
 
+def _cookie(text: str) -> str:
+    return "" if _COOKIE.fullmatch(text) else "has a character that a cookie's name cannot hold"
+
+
 def header(text: str) -> str:
     return "" if _HEADER.fullmatch(text) else "may hold only letters, digits, - and _"
+
+
+def url(text: str) -> str:
+    return "" if re.match(r"[A-Za-z0-9][\w+.-]*://[^/]", text) else "is not a full URL"
 
 
 def url_path(text: str) -> str:
@@ -92,7 +101,8 @@ def host(*, port: bool, ip: bool = True, wildcard: bool = False) -> Fault:
 
 
 def network(text: str) -> str:
-    return "" if _is_ip(text) else "is not an IP address or a CIDR range"
+    is_netmask = "." in text.partition("/")[2]
+    return "" if _is_ip(text) and not is_netmask else "is not an IP address or a CIDR range"
 
 
 def faults_for(build: Build, entity_type: str) -> dict[str, Fault]:
@@ -113,11 +123,13 @@ def faults_for(build: Build, entity_type: str) -> dict[str, Fault]:
             "host_header": host(port=True),
             "hash_on_header": header,
             "hash_fallback_header": header,
+            "hash_on_cookie": _cookie if build.release >= (3, 6) else header,
             "hash_on_cookie_path": url_path,
         },
         "targets": {"target": host(port=True)},
         "snis": {"name": host(port=False, ip=False, wildcard=True)},
         "plugins": {"instance_name": _name},
+        "oauth2_credentials": {"redirect_uris": url},
         "filter_chains": {"name": _name},
     }
     return {"tags": _legacy_tag if is_legacy(build) else _tag, **by_type.get(entity_type, {})}

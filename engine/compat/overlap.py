@@ -8,6 +8,8 @@ from engine.compat import regexes
 from engine.config.model import Entity
 from engine.config.values import texts
 
+_STREAM = frozenset(("tcp", "tls", "tls_passthrough", "udp"))
+
 
 class RoutePath(NamedTuple):
     start: str
@@ -82,6 +84,8 @@ def matchers_of(route: Entity) -> Matchers:
 
 def share_requests(a: Entity, b: Entity) -> bool:
     """Paths aside."""
+    if _is_stream(a) != _is_stream(b):
+        return False
     for name in ("methods", "snis", "hosts"):
         ours, theirs = texts(a.fields.get(name)), texts(b.fields.get(name))
         if ours and theirs and not any(_covers(x, y) for x in ours for y in theirs):
@@ -93,6 +97,11 @@ def share_requests(a: Entity, b: Entity) -> bool:
         for name, values in headers_of(a).items()
         if name in others
     )
+
+
+def _is_stream(route: Entity) -> bool:
+    """Kong gives these a router and ports of their own."""
+    return not _STREAM.isdisjoint(texts(route.fields.get("protocols")))
 
 
 def _covers(a: str, b: str) -> bool:

@@ -5,8 +5,9 @@ from collections.abc import Callable, Iterator, Mapping
 from itertools import combinations
 from typing import Any
 
-from engine.compat import names
+from engine.compat import names, regexes
 from engine.compat.defaults import value_at
+from engine.compat.dialect import Dialect
 from engine.compat.problem import Problem, error, listed, warning
 from engine.compat.profile import Build
 from engine.compat.quirks import proxies_without_database
@@ -18,11 +19,24 @@ _FLOWS = tuple(
     f"enable_{flow}"
     for flow in ("authorization_code", "client_credentials", "implicit_grant", "password_grant")
 )
+_LEAST_SYNC_RATE = 0.02
 _HOST = names.host(port=False)
 
 
-def _url(text: str) -> str:
-    return "" if re.match(r"[A-Za-z0-9][\w+.-]*://[^/]", text) else "is not a full URL"
+def _origin(text: str) -> str:
+    if text == "*" or not regexes.parse(text).broken:
+        return ""
+    return "is neither * nor a valid regex (write a wildcard as .*)"
+
+
+def _header_first(text: str) -> str:
+    fault = names.header(text.partition(":")[0])
+    return fault and f"has a header name that {fault}"
+
+
+def _two_headers(text: str) -> str:
+    new_name = text.partition(":")[2].lstrip(":")
+    return _header_first(text) or (_header_first(new_name) if new_name else _pair(text))
 
 
 def _pair(text: str) -> str:
@@ -30,37 +44,48 @@ def _pair(text: str) -> str:
 
 
 _TEXTS: Mapping[str, Mapping[str, names.Fault]] = {
+    "cors": {"origins": _origin},
     "datadog": {"host": _HOST},
-    "http-log": {"http_endpoint": _url, "headers": names.header},
+    "http-log": {"http_endpoint": names.url, "headers": names.header},
     "ip-restriction": {"allow": names.network, "deny": names.network},
     "key-auth": {"key_names": names.header},
     "ldap-auth": {"ldap_host": _HOST},
     "loggly": {"host": _HOST},
-    "opentelemetry": {"traces_endpoint": _url, "logs_endpoint": _url},
-    "rate-limiting": {"header_name": names.header, "redis.host": _HOST},
-    "redirect": {"location": _url},
+    "opentelemetry": {"traces_endpoint": names.url, "logs_endpoint": names.url},
+    "rate-limiting": {"header_name": names.header, "path": names.url_path, "redis.host": _HOST},
+    "redirect": {"location": names.url},
+    "request-termination": {"trigger": names.header},
     "request-transformer": {
-        f"{action}.{part}": _pair
-        for action in ("add", "append", "rename", "replace")
-        for part in ("body", "querystring")
+        **{
+            f"{action}.{part}": _pair
+            for action in ("add", "append", "rename", "replace")
+            for part in ("body", "querystring")
+        },
+        **{f"{action}.headers": _header_first for action in ("add", "append", "remove", "replace")},
+        "rename.headers": _two_headers,
     },
     "response-ratelimiting": {"redis.host": _HOST},
+    "response-transformer": {"rename.headers": _two_headers},
     "statsd": {"host": _HOST},
     "tcp-log": {"host": _HOST},
     "udp-log": {"host": _HOST},
-    "zipkin": {"http_endpoint": _url},
+    "zipkin": {"http_endpoint": names.url},
 }
+_HOLD_NO_SECRET = ("cors", "ip-restriction")
 
 
-def plugin_problems(name: str, config: Any, build: Build) -> list[Problem]:
+def plugin_problems(name: str, config: Any, dialect: Dialect) -> list[Problem]:
     """For a settled config, which holds nothing that is at its default."""
     if not isinstance(config, dict):
         return []
-    problems = list(_RULES[name](config, build)) if name in _RULES else []
+    problems = list(_RULES[name](config, dialect.build)) if name in _RULES else []
     for path, fault in _TEXTS.get(name, {}).items():
-        value = value_at(config, tuple(path.split(".")), None)
-        if not is_vault_reference(value):
-            problems += names.text_problems(path, value, fault, quote=name == "ip-restriction")
+        steps = tuple(path.split("."))
+        value = value_at(config, steps, None)
+        if value and dialect.takes_vault_references(("config", *steps)):
+            items = value if isinstance(value, list | dict) else [value]
+            value = [item for item in items if not is_vault_reference(item)]
+        problems += names.text_problems(path, value, fault, quote=name in _HOLD_NO_SECRET)
     return [problem.under("config") for problem in problems]
 
 
@@ -79,6 +104,9 @@ def _rate_limiting(config: Fields, _: Build) -> Iterator[Problem]:
     yield from _rising(config)
     if "sync_rate" in config and config.get("policy") != "redis":
         yield _combination("sync_rate", "needs the redis policy", "Remove it, or use Redis.")
+    elif isinstance(rate := config.get("sync_rate"), int | float) and rate < _LEAST_SYNC_RATE:
+        text, hint = f"must be at least {_LEAST_SYNC_RATE}", "Use -1 to sync on every request."
+        yield error("invalid-value", "sync_rate", text, hint)
 
 
 def _response_ratelimiting(config: Fields, _: Build) -> Iterator[Problem]:

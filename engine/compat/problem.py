@@ -107,5 +107,6 @@ def did_you_mean(word: object, known: Iterable[str]) -> str:
 
 @lru_cache(maxsize=256)
 def _closest(word: str, known: tuple[str, ...]) -> str:
-    close = get_close_matches(word, known, n=1, cutoff=0.72)
-    return f"Did you mean {close[0]}?" if close else ""
+    by_lower = {name.lower(): name for name in known}
+    close = get_close_matches(word.lower(), by_lower, n=1, cutoff=0.72)
+    return f"Did you mean {by_lower[close[0]]}?" if close else ""

@@ -93,8 +93,15 @@ def _legacy_paths(route: Fields, problems: list[Problem]) -> Fields:
 
 
 def _balancer(upstream: Fields, problems: list[Problem]) -> Fields:
+    """Kong makes `algorithm` and `hash_on` agree, by changing one of them."""
     algorithm, hash_on = upstream.get("algorithm"), upstream.get("hash_on")
+    if algorithm is None:
+        upstream = _without(upstream, "algorithm")
     if hash_on in (None, "none"):
+        if algorithm == "consistent-hashing":
+            text = "is consistent-hashing with nothing to hash on, so Kong uses round-robin"
+            problems.append(warning("no-effect", "algorithm", text, "Set hash_on.", ""))
+            upstream = _without(upstream, "algorithm")
         return _without(upstream, "hash_on")
     if algorithm in ("least-connections", "latency"):
         text = f"has no effect with the {algorithm} algorithm"

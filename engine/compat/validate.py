@@ -4,12 +4,13 @@ from functools import partial
 from typing import Any
 
 from engine.compat.across import Rule, compile_rules
-from engine.compat.defaults import default_of
+from engine.compat.defaults import default_of, field_at
 from engine.compat.dialect import Dialect, remembering
 from engine.compat.lineage import Path, offers
-from engine.compat.problem import Problem, Problems, did_you_mean, error, warning
+from engine.compat.problem import Problem, Problems, did_you_mean, error, listed, warning
 from engine.compat.quirks import is_legacy, proxies_without_database
-from engine.compat.values import REQUIRED, Check, compile_value, not_a_choice, shown
+from engine.compat.values import REQUIRED, Check, compile_value, not_a_choice, shown, use_one_of
+from engine.config.kinds import CHILDREN
 from engine.config.model import Fields
 from engine.config.schema import Field
 
@@ -118,12 +119,30 @@ class _Compiler:
         if self._dialect.type == "routes" and "expression" in record.fields and having:
             hint = "Write the route as an expression. From Kong 3.7, that router takes both kinds."
             return error("router-flavor", "", "is not taken by the expressions router", hint)
+        nested = CHILDREN.get(self._dialect.type, ()) if len(path) == 1 else ()
         hint = (
             self._lineage.advice(having)
-            or did_you_mean(path[-1], record.fields)
+            or self._misplaced(record, path)
+            or did_you_mean(path[-1], [*record.fields, *nested])
             or "Remove it, or check its spelling and indentation."
         )
         return error("unknown-field", "", "is unknown", hint, "to")
+
+    def _misplaced(self, record: Field, path: Path) -> str:
+        """Where a field belongs, if it is one level off or is written as a dotted name."""
+        at, name = path[:-1], path[-1]
+        if "." in name and field_at(record, tuple(name.split("."))):
+            return "Write each part of the name on a line of its own, indented under the last."
+        inner = [
+            ".".join((*at, key))
+            for key, field in record.fields.items()
+            if name in field.fields or name in field.shorthands
+        ]
+        if inner:
+            return f"Indent it under {listed(inner, 'or')}."
+        if at and field_at(self._dialect.schema, (*at[:-1], name)):
+            return f"Move it out of {'.'.join(at)}, one level up."
+        return ""
 
     def _on_reference(self, field: Field, path: Path) -> Problems:
         if not field.rules.get("referenceable"):
@@ -142,10 +161,11 @@ class _Compiler:
             path, value
         ):
             text = f"is {shown(value)}, but the proxy has no database"
-            return error("needs-database", "", text, problem.hint)
+            return error("needs-database", "", text, use_one_of(choices))
         having = [p.build.release for p, f in self._dialect.elsewhere(path) if offers(f, value)]
         if newer := [release for release in having if release > self._dialect.release]:
-            return problem._replace(hint="{} Kong {}.{} has it.".format(problem.hint, *newer[0]))
+            hint = "{} Kong {}.{} has it.".format(use_one_of(choices), *newer[0])
+            return problem._replace(hint=hint)
         return problem
 
 

@@ -28,6 +28,13 @@ _TYPES: dict[str, tuple[Callable[[Any], bool], str]] = {
     "map": (lambda v: type(v) is dict, "a mapping"),
     "record": (lambda v: type(v) is dict, "a mapping"),
 }
+_AS_A_LIST = "Put it in [ ], or start each item with `- `."
+_AS_A_MAPPING = "Write it as `name: value` lines, with no `- ` before them."
+_TYPE_HINTS = {
+    "string": "Give one value, and put it in quotes.",
+    **dict.fromkeys(("array", "set"), _AS_A_LIST),
+    **dict.fromkeys(("map", "record"), _AS_A_MAPPING),
+}
 # What Kong's commonest patterns ask for.
 _PATTERNS = {
     "^%u+$": "must be in capital letters",
@@ -50,10 +57,14 @@ def invalid(text: str, hint: str = "Correct the value.") -> Problem:
     return error("invalid-value", "", text, hint)
 
 
+def use_one_of(choices: list[Any]) -> str:
+    return f"Use {listed(map(shown, choices), 'or')}." if choices else "It has no choices there."
+
+
 def not_a_choice(value: Any, choices: list[Any]) -> Problem:
-    allowed = f"Use {listed(map(shown, choices), 'or')}." if choices else "It has no choices there."
     close = did_you_mean(value, map(str, choices)) if isinstance(value, str) else ""
-    return error("unknown-value", "", f"cannot be {shown(value)}", f"{close} {allowed}".strip())
+    hint = f"{close} {use_one_of(choices)}".strip()
+    return error("unknown-value", "", f"cannot be {shown(value)}", hint)
 
 
 def shown(value: Any) -> str:
@@ -77,7 +88,7 @@ def compile_value(
         forbidden = (invalid("cannot be set", "Remove it."),)
         return lambda value: for_null if value is None else forbidden
     is_type, type_name = _TYPES.get(field.type, (lambda _: True, ""))
-    hint = "Put it in quotes." if field.type == "string" else "Correct the value."
+    hint = _TYPE_HINTS.get(field.type, "Correct the value.")
     wrong_type = (error("wrong-type", "", f"must be {type_name}", hint),)
     tests = list(_tests(field, refuse))
     is_text, referenceable = field.type == "string", rules.get("referenceable")

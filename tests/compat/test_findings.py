@@ -4,6 +4,8 @@ from datetime import UTC, datetime
 
 import pytest
 import trustme
+from cryptography.hazmat.primitives.asymmetric import rsa
+from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -36,6 +38,10 @@ def key(**fields):
     return config(consumers=[{"username": "c", "keyauth_credentials": [fields]}])
 
 
+def jwt(**fields):
+    return config(consumers=[{"username": "c", "jwt_secrets": [{"key": "issuer", **fields}]}])
+
+
 @pytest.mark.parametrize("release", RELEASES)
 @pytest.mark.parametrize(
     ("checked", "rule", "field"),
@@ -66,6 +72,26 @@ def key(**fields):
         (plugin("acl", allow=["a"], whitelist=["b"]), "field-combination", "config.whitelist"),
         (plugin("tcp-log", host="a.test"), "missing-field", "config.port"),
         (plugin("cors", methods=["get"]), "unknown-value", "config.methods.0"),
+        (plugin("ip-restriction", deny=["10.0.0.0/255.0.0.0"]), "invalid-value", "config.deny"),
+        (plugin("rate-limiting", hour=1, path="/a b"), "invalid-value", "config.path"),
+        (upstream(hash_on="cookie", hash_on_cookie="a b"), "invalid-value", "hash_on_cookie"),
+        (plugin("cors", origins=["*.a.test"]), "invalid-value", "config.origins"),
+        (
+            plugin("request-transformer", add={"headers": ["X A:b"]}),
+            "invalid-value",
+            "config.add.headers",
+        ),
+        (
+            plugin("response-transformer", rename={"headers": ["X-A: X-B"]}),
+            "invalid-value",
+            "config.rename.headers",
+        ),
+        (config(plugins=[{"config": {"minute": 5}}]), "missing-field", "name"),
+        (
+            jwt(algorithm="RS256", rsa_public_key="/etc/key.pem"),
+            "invalid-certificate",
+            "rsa_public_key",
+        ),
         (plugin("bot-detection", deny=["("]), "invalid-value", "config.deny.0"),
         (plugin("ip-restriction", allow=["10.0.0/8"]), "invalid-value", "config.allow"),
         (plugin("http-log", http_endpoint="logs.test"), "invalid-value", "config.http_endpoint"),
@@ -108,6 +134,8 @@ def test_a_sound_config_has_no_error_or_warning(name):
         routes=[{"hosts": ["*.a.test:8443", "b.*"], "headers": {"x-a": ["~*^v\\d"]}}],
         plugins=[
             {"name": "acme", "config": {"account_email": "a@b.test", "tos_accepted": True}},
+            {"name": "cors", "config": {"origins": ["*", "https://.*\\.a\\.test"]}},
+            {"name": "response-transformer", "config": {"rename": {"headers": ["X-A:x_b"]}}},
             {"name": "ip-restriction", "config": {"deny": ["10.0.0.1/8", "::1"]}},
             {"name": "rate-limiting", "config": {"minute": 5.5, "hour": 6, "path": None}},
             {"name": "request-transformer", "config": {"add": {"body": ["a:b"]}, "remove": []}},
@@ -138,6 +166,30 @@ def test_a_typo_is_named_with_its_line_and_the_likely_word():
     ]
 
 
+@pytest.mark.parametrize(
+    ("checked", "hint"),
+    [
+        (service(route=[{"paths": ["/a"]}]), "Did you mean routes?"),
+        (service(protocol="HTTP"), "Did you mean http?"),
+        (service(tags="a"), "Put it in [ ]"),
+        (config(plugins=[{"name": "cors", "config": [{"max_age": 5}]}]), "with no `- `"),
+        (config(plugins=[{"name": "cors", "max_age": 5}]), "Indent it under config."),
+        (config(plugins=[{"name": "cors", "config.max_age": 5}]), "on a line of its own"),
+        (plugin("cors", enabled=False), "Move it out of config"),
+        (plugin("response-transformer", json_types=["string"]), "under config.add, config.append"),
+        (plugin("rate-limiting", hour=1, limit_by="path"), "Set config.path, or change"),
+        (config(consumers=[{"username": "c", "key-auth": [{"key": "k"}]}]), "keyauth_credentials?"),
+        (plugin("rate-limiting-advanced"), "If not, install it"),
+        (plugin("openid-connect"), "Kong Enterprise"),
+        (config(consumer_groups=[{"name": "gold"}]), "Kong Enterprise"),
+    ],
+)
+def test_a_common_slip_is_told_how_to_mend_it(checked, hint):
+    [finding] = findings(checked, "3.9")
+
+    assert hint in finding.hint
+
+
 def test_what_a_version_lacks_names_the_release_that_has_it():
     [new] = findings(config(vaults=[{"name": "env", "prefix": "app"}]), "2.8")
     [old] = findings(plugin("session", secret="s", cookie_renew=60), "3.9")
@@ -145,6 +197,13 @@ def test_what_a_version_lacks_names_the_release_that_has_it():
     assert (new.rule, old.rule) == ("unknown-type", "unknown-field")
     assert "Kong 3.4 has it" in new.hint
     assert "dropped it after 2.8" in old.hint
+
+
+def test_a_choice_that_a_later_release_has_is_not_taken_for_a_typo():
+    [finding] = findings(jwt(algorithm="PS256", secret="s"), "2.8")
+
+    assert finding.hint.startswith("Use ")
+    assert finding.hint.endswith("Kong 3.7 has it.")
 
 
 def test_a_custom_plugin_is_judged_by_its_own_schema():
@@ -192,12 +251,31 @@ def test_secrets_are_not_quoted():
 def test_a_vault_reference_must_be_in_a_field_that_resolves_it():
     endpoint = plugin("http-log", http_endpoint="{vault://env/url}")
     realm = plugin("key-auth", realm="{vault://env/realm}")
+    host = plugin("statsd", host="{vault://env/host}")
     secret = plugin("session", secret="{vault://env/secret}")
 
     assert said(endpoint, "3.9") == said(secret, "3.9") == []
-    assert said(endpoint, "2.8") == [("error", "vault-reference", "config.http_endpoint")]
+    assert said(endpoint, "2.8")[0] == ("error", "vault-reference", "config.http_endpoint")
+    assert ("error", "invalid-value", "config.host") in said(host, "3.9")
     assert said(realm, "3.9") == [("warning", "vault-reference", "config.realm")]
     assert said(secret, "2.8") == [("warning", "vault-reference", "config.secret")]
+
+
+def test_rules_that_kong_keeps_in_code():
+    cookie = upstream(hash_on="cookie", hash_on_cookie="connect.sid")
+    redis = {"hour": 1, "policy": "redis", "redis_host": "r.test"}
+
+    assert said(cookie, "3.7") == said(plugin("rate-limiting", sync_rate=-1, **redis), "3.9") == []
+    assert said(cookie, "3.4") == [("error", "invalid-value", "hash_on_cookie")]
+    assert said(plugin("rate-limiting", sync_rate=0, **redis), "3.9") == [
+        ("error", "invalid-value", "config.sync_rate")
+    ]
+
+
+def test_consistent_hashing_with_nothing_to_hash_on_is_warned_of():
+    checked = upstream(algorithm="consistent-hashing")
+
+    assert said(checked, "3.9") == [("warning", "no-effect", "algorithm")]
 
 
 def test_what_needs_a_database_depends_on_where_the_proxy_runs():
@@ -232,6 +310,18 @@ def test_a_plugin_that_can_never_run_is_refused_only_by_a_database():
 def test_values_that_each_gateway_makes_up_are_warned_of():
     assert said(plugin("session"), "3.9") == [("warning", "generated-value", "config.secret")]
     assert said(key(), "2.8") == [("warning", "generated-value", "key")]
+    assert said(jwt(), "3.9") == [("warning", "generated-value", "secret")]
+
+
+def test_a_jwt_with_a_public_key_needs_no_secret():
+    public = rsa.generate_private_key(65537, 2048).public_key()
+    text = public.public_bytes(Encoding.PEM, PublicFormat.SubjectPublicKeyInfo).decode()
+    one_line = text.replace("\n", " ")
+
+    assert said(jwt(algorithm="RS256", rsa_public_key=text), "3.9") == []
+    assert said(jwt(algorithm="RS256", rsa_public_key=one_line), "3.9") == [
+        ("error", "invalid-certificate", "rsa_public_key")
+    ]
 
 
 @pytest.mark.parametrize(

@@ -107,6 +107,8 @@ def test_what_kong_derives_in_code_settles_alike():
 
     assert same(upstream(hash_on="ip"), upstream(hash_on="ip", algorithm="consistent-hashing"))
     assert same(upstream(hash_on="ip", algorithm="latency"), upstream(algorithm="latency"))
+    assert same(upstream(algorithm="consistent-hashing"), upstream())
+    assert same(upstream(algorithm=None, hash_on=None), upstream())
     assert not same(upstream(hash_on="ip"), upstream())
     assert same(grpc(strip_path=False, hosts=[]), grpc())
 

@@ -147,6 +147,14 @@ def test_routers_that_pick_different_routes_are_warned_of():
     assert said(checked, "3.4", "3.9") == said(apart, "2.8", "3.9") == []
 
 
+def test_a_stream_route_is_no_rival_to_an_http_route():
+    stream, https = ({"protocols": [name], "snis": ["a.test"]} for name in ("tls", "https"))
+    wild = {"hosts": ["*.test"]}
+
+    assert said(routes(stream, wild), "2.8", "3.9") == []
+    assert said(routes(https, wild), "2.8", "3.9") == [("warning", "route-order", None)]
+
+
 def test_settings_that_a_router_ignores():
     v1 = routes({"paths": ["/a"], "path_handling": "v1"})
 
