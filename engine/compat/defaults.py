@@ -5,7 +5,7 @@ from typing import Any
 
 from engine.config.model import Fields
 from engine.config.schema import Field
-from engine.config.values import as_set
+from engine.config.values import as_set, equal
 
 Prune = Callable[[Any], Any]
 OMIT: Any = object()
@@ -34,17 +34,6 @@ def filled(field: Field, value: Any) -> Any:
             for name, child in field.fields.items()
         }
     return value
-
-
-def equal(a: Any, b: Any) -> bool:
-    """As Lua sees it: 1 is 1.0, but not true."""
-    if a != b:
-        return False
-    if isinstance(a, dict):
-        return all(equal(value, b[name]) for name, value in a.items())
-    if isinstance(a, list):
-        return all(map(equal, a, b))
-    return isinstance(a, bool) == isinstance(b, bool)
 
 
 def is_empty(value: Any) -> bool:

@@ -10,7 +10,6 @@ from engine.compat.amended import amended
 from engine.compat.defaults import (
     OMIT,
     default_of,
-    equal,
     field_at,
     filled,
     is_empty,
@@ -19,13 +18,15 @@ from engine.compat.defaults import (
     value_at,
 )
 from engine.compat.lineage import Lineage, Path, schema_in
-from engine.compat.problem import Problem, Problems, did_you_mean, error, rewritten, warning
+from engine.compat.problem import Problem, Problems, error, rewritten, warning
 from engine.compat.profile import Profile
 from engine.compat.renames import moved
 from engine.compat.values import shown
 from engine.config.kinds import is_grpc
 from engine.config.model import Entity, Fields
 from engine.config.schema import Field
+from engine.config.typos import did_you_mean
+from engine.config.values import equal
 
 T = TypeVar("T")
 

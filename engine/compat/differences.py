@@ -5,7 +5,7 @@ from itertools import combinations
 from typing import Any
 
 from engine.compat import quirks
-from engine.compat.defaults import OMIT, default_of, equal, field_at, value_at
+from engine.compat.defaults import OMIT, default_of, field_at, value_at
 from engine.compat.lineage import Lineage, Path, schema_in
 from engine.compat.problem import Collector, Problem, listed, warning
 from engine.compat.profile import Profile
@@ -17,7 +17,7 @@ from engine.compat.values import shown
 from engine.config.finding import Finding, Severity
 from engine.config.model import Config, Entity, canonical_json
 from engine.config.schema import Field
-from engine.config.values import as_set
+from engine.config.values import as_set, equal
 
 # 2.8 reports no priorities. Its bundled plugins run in the same order as those of 3.4.
 _ORDER_OF_2_8 = "3.4"

@@ -8,16 +8,17 @@ from engine.compat.defaults import OMIT, default_of, value_at
 from engine.compat.dialect import Dialect, remembering
 from engine.compat.lineage import Path
 from engine.compat.plugins import plugin_problems
-from engine.compat.problem import Collector, Problem, Problems, did_you_mean, error, warning
+from engine.compat.problem import Collector, Problem, Problems, error, warning
 from engine.compat.profile import Build
 from engine.compat.render import Rendered
 from engine.compat.route_order import tie_problems
 from engine.compat.routes import protocols_of, route_problems
 from engine.compat.validate import validator
 from engine.config.finding import Finding
-from engine.config.kinds import KINDS
+from engine.config.kinds import KINDS, LONGEST_TTL
 from engine.config.model import Config, Entity, Fields
 from engine.config.schema import Field
+from engine.config.typos import did_you_mean
 from engine.config.values import texts
 
 Inspector = Callable[[Fields], Problems]
@@ -36,7 +37,7 @@ def entity_findings(config: Config, rendered: Rendered, now: float) -> tuple[Fin
     for entity, problem in (
         *tie_problems(rendered.settled),
         *_unreached_plugins(rendered),
-        *_expired_keys(rendered.settled, now),
+        *_key_ends(rendered, now),
     ):
         collector.add(entity, [problem])
     return collector.findings()
@@ -169,8 +170,12 @@ def _unreached_plugins(rendered: Rendered) -> Iterator[tuple[Entity, Problem]]:
             yield plugin, report("plugin-protocols", "protocols", text, "Give them one in common.")
 
 
-def _expired_keys(config: Config, now: float) -> Iterator[tuple[Entity, Problem]]:
-    for key in config.of("keyauth_credentials").values():
-        if "ttl" in key.fields and (end := quirks.ends_at(key)) and end < now:
+def _key_ends(rendered: Rendered, now: float) -> Iterator[tuple[Entity, Problem]]:
+    for key in rendered.settled.of("keyauth_credentials").values():
+        end = quirks.ends_at(key) if "ttl" in key.fields else None
+        if end and end - now > LONGEST_TTL and not rendered.profile.build.dbless:
+            text = f"ends over {LONGEST_TTL:,} s from now, which is refused"
+            yield key, error("key-ttl", "ttl", text, "End it within three years, or give no ttl.")
+        elif end and end < now:
             text = f"ran out on {datetime.fromtimestamp(end, UTC):%Y-%m-%d %H:%M} UTC"
             yield key, warning("key-ttl", "ttl", text, "Remove the key, or extend it.", "")

@@ -2,8 +2,6 @@
 
 import re
 from collections.abc import Iterable, Sequence
-from difflib import get_close_matches
-from functools import lru_cache
 from typing import NamedTuple
 
 from engine.config.finding import Finding, Severity
@@ -99,14 +97,3 @@ def dotted(*parts: object) -> str:
 def listed(words: Iterable[object], last: str = "and") -> str:
     *most, final = map(str, words)
     return f"{', '.join(most)} {last} {final}" if most else final
-
-
-def did_you_mean(word: object, known: Iterable[str]) -> str:
-    return _closest(str(word), tuple(known))
-
-
-@lru_cache(maxsize=256)
-def _closest(word: str, known: tuple[str, ...]) -> str:
-    by_lower = {name.lower(): name for name in known}
-    close = get_close_matches(word.lower(), by_lower, n=1, cutoff=0.72)
-    return f"Did you mean {by_lower[close[0]]}?" if close else ""

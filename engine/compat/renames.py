@@ -3,9 +3,10 @@
 from collections.abc import Mapping
 from typing import Any
 
-from engine.compat.defaults import OMIT, equal, is_empty, value_at
+from engine.compat.defaults import OMIT, is_empty, value_at
 from engine.compat.lineage import Path
 from engine.config.model import Fields
+from engine.config.values import equal
 
 
 def moved(fields: Fields, moves: Mapping[Path, Path]) -> Fields:

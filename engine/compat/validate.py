@@ -7,12 +7,13 @@ from engine.compat.across import Rule, compile_rules
 from engine.compat.defaults import default_of, field_at
 from engine.compat.dialect import Dialect, remembering
 from engine.compat.lineage import Path, offers
-from engine.compat.problem import Problem, Problems, did_you_mean, error, listed, warning
+from engine.compat.problem import Problem, Problems, error, listed, warning
 from engine.compat.quirks import is_legacy, proxies_without_database
 from engine.compat.values import REQUIRED, Check, compile_value, not_a_choice, shown, use_one_of
 from engine.config.kinds import CHILDREN
 from engine.config.model import Fields
 from engine.config.schema import Field
+from engine.config.typos import did_you_mean
 
 
 def validator(dialect: Dialect, schema: Field) -> Check:

@@ -7,9 +7,10 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from engine.compat import lua, regexes
-from engine.compat.defaults import equal
-from engine.compat.problem import Problem, Problems, did_you_mean, error, listed
+from engine.compat.problem import Problem, Problems, error, listed
 from engine.config.schema import Field
+from engine.config.typos import did_you_mean
+from engine.config.values import equal
 
 Check = Callable[[Any], Problems]
 Test = tuple[Callable[[Any], object], Callable[[Any], Problem]]

@@ -6,13 +6,13 @@ from collections.abc import Collection, Hashable, Iterable, Iterator
 from functools import cache
 from typing import Any
 
-from engine.config.header import did_you_mean
 from engine.config.kinds import KINDS, kind_of
 from engine.config.link import Linker
 from engine.config.mask import is_secret_header, is_secret_name
 from engine.config.model import Config, canonical_json
 from engine.config.remarks import PLACEHOLDER, Remark, placeholder_in
 from engine.config.rows import Row
+from engine.config.typos import did_you_mean
 
 _SUGGESTIONS = 50
 _NEIGHBOURS = 100
@@ -42,7 +42,7 @@ def references(linker: Linker, elsewhere: Collection[str]) -> Iterator[Remark]:
                 f"Add it, or list `{target}` in `_info.default_lookup_tags` if others own it."
             )
             message = f"There is no {singular} `{given}` in this config."
-            yield Remark("error", "reference", row, miss.field, message, hint.strip())
+            yield Remark("error", "reference", row, miss.field, message, hint)
     # Kong takes these as plain text, and looks them up only when a request comes.
     if "ca_certificates" not in elsewhere:
         yield from _unknown_cas(linker)

@@ -13,6 +13,7 @@ from engine.config.kinds import KINDS, LONGEST_TTL
 from engine.config.mask import CHANGED_MASK, MASK
 from engine.config.model import Config, Entity, Fields
 from engine.config.secrets import Masker
+from engine.config.values import equal
 
 Action = Literal["create", "update", "delete"]
 Path = tuple[str, ...]
@@ -135,16 +136,8 @@ def same(before: Config, after: Config, *, ids: bool = True) -> bool:
 
 
 def _equal(a: Any, b: Any) -> bool:
-    """Python alone would take True for 1."""
-    return a is b or (a == b and (_encode(a) == _encode(b) or _booleans_agree(a, b)))
-
-
-def _booleans_agree(a: Any, b: Any) -> bool:
-    if isinstance(a, dict):
-        return all(_booleans_agree(value, b[name]) for name, value in a.items())
-    if isinstance(a, list):
-        return all(map(_booleans_agree, a, b))
-    return isinstance(a, bool) == isinstance(b, bool)
+    """As `equal`, but quicker where the answer is plain."""
+    return a is b or (a == b and (_encode(a) == _encode(b) or equal(a, b)))
 
 
 def _same_expiry(a: object, b: object) -> bool:

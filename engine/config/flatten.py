@@ -4,7 +4,7 @@ import re
 from typing import Any
 
 from engine.config.finding import Finding, Severity
-from engine.config.header import Header, Reading, did_you_mean
+from engine.config.header import OWN_BLOCK, Header, Reading
 from engine.config.kinds import CHILDREN, KINDS, is_grpc, kind_of
 from engine.config.model import Fields
 from engine.config.origin import Written
@@ -13,6 +13,7 @@ from engine.config.rows import Row, holds_hash, tidy
 from engine.config.shapes import Shapes
 from engine.config.spelling import URL, url_fields
 from engine.config.tree import Map, Seq
+from engine.config.typos import did_you_mean
 from engine.config.values import Clashes, as_set, merged, text_of
 
 _NOTHING: tuple[Any, ...] = (None, {})
@@ -73,8 +74,7 @@ class Flattener:
             hint = "Start each entity with `- `, and write its fields as `field: value`."
         else:
             rule, message = "unknown-key", f"`{name}` is neither a setting nor a list of entities."
-            hint = did_you_mean(name, [*KINDS, "_format_version", "_info"])
-            hint += "Start the name of a block of your own with `x-`."
+            hint = did_you_mean(name, [*KINDS, "_format_version", "_info"]) or OWN_BLOCK
         self.findings.append(self._text.at(line, "error", rule, message, hint))
 
     def _entity(self, entity_type: str, node: Map, parent: Row | None) -> None:
@@ -163,7 +163,7 @@ class Flattener:
             name, configs = text_of(chosen) or "", self._header.plugin_configs
             own = raw.get("config") or {}
             if name not in configs:
-                hint = did_you_mean(name, configs) + "Add it to `_plugin_configs`."
+                hint = did_you_mean(name, configs) or "Add it to `_plugin_configs`."
                 message = f"There is no plugin config `{name}`."
                 self._remark("error", "reference", row, "_config", message, hint)
             elif isinstance(own, dict):

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from difflib import get_close_matches
 from typing import Any
 
 from engine.config.draft import Document
@@ -11,10 +10,13 @@ from engine.config.model import DEFAULT_OWNER, canonical_json
 from engine.config.scalars import BOOLEANS
 from engine.config.shapes import UNKNOWN
 from engine.config.tree import Map, Seq
+from engine.config.typos import did_you_mean
 from engine.config.values import canonical, text_of
 
 EXPORT_NOTES = "kongtui"
 """Kong refuses `_info`, so an export keeps what it needs of it under this key in `_ignore`."""
+
+OWN_BLOCK = "Start the name of a block of your own with `x-`."
 
 _LEGACY = {"1.1": True, "2.1": True, "3.0": False, "3": False}
 _DEFAULTS = {"service": "services", "route": "routes", "upstream": "upstreams", "target": "targets"}
@@ -36,11 +38,6 @@ class Reading:
     legacy_paths: bool | None
     """None if nothing says which Kong its paths were written for."""
     hashed: bool
-
-
-def did_you_mean(word: str, words: Iterable[str]) -> str:
-    close = get_close_matches(word, words, n=1)
-    return f"Did you mean `{close[0]}`? " if close else ""
 
 
 class Header:
@@ -133,7 +130,7 @@ class Header:
     def _only(self, node: Map, keys: Iterable[str], known: tuple[str, ...]) -> list[str]:
         for key in keys:
             if key not in known and not key.startswith("x-"):
-                hint = did_you_mean(key, known) + "Start the name of a block of your own with `x-`."
+                hint = did_you_mean(key, known) or OWN_BLOCK
                 self._add("error", "unknown-key", node, key, f"`{key}` is not a setting.", hint)
         return [key for key in keys if key in known]
 

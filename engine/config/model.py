@@ -119,7 +119,8 @@ class Config:
         ]
         if entity.type == "plugins":
             scope = ", ".join(f"{kind} {name}" for kind, name in parents)
-            return f"{fields.get('name')} on {scope}" if scope else f"{fields.get('name')} (global)"
+            plugin = fields.get("name") or "with no name"
+            return f"{plugin} on {scope}" if scope else f"{plugin} (global)"
         own = next((fields[name] for name in _TELLING_FIELDS if fields.get(name)), None)
         if isinstance(own, list):
             own = own[0]

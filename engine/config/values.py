@@ -101,3 +101,14 @@ def texts(value: Any) -> list[str]:
 def text_of(value: Any) -> str | None:
     """A scalar as it was typed."""
     return value.text if isinstance(value, Bare) else value if isinstance(value, str) else None
+
+
+def equal(a: Any, b: Any) -> bool:
+    """As Lua sees it: 1 is 1.0, but not true."""
+    if a != b:
+        return False
+    if isinstance(a, dict):
+        return all(equal(value, b[name]) for name, value in a.items())
+    if isinstance(a, list):
+        return all(map(equal, a, b))
+    return isinstance(a, bool) == isinstance(b, bool)

@@ -68,7 +68,7 @@ def not_validated(reason: str, gateways: tuple[str, ...] = ()) -> Finding:
     return Finding(
         "note",
         "not-checked",
-        f"regexes, certificates and plugins' coded rules were not all put to a gateway: {reason}",
+        f"only a gateway can fully check regexes, certificates and plugins' own rules: {reason}",
         "A gateway that refuses one during a push stops the rollout, which is then undone.",
         gateways,
     )

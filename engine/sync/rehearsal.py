@@ -40,7 +40,7 @@ async def rehearse(source: Source, names: Sequence[str]) -> tuple[Finding, ...]:
         message = f"Workspace {source.workspace} needs Kong Enterprise with a database"
         hint = "Leave out --kong-workspace and `_workspace`, or check against a saved profile."
         found.append(Finding("error", "workspace", message, hint, gateways=tuple(lacking)))
-    return worst_first([*found, not_validated("there is none here", tuple(names))])
+    return worst_first([*found, not_validated("this check is offline", tuple(names))])
 
 
 def _profile(name: str) -> Profile:

@@ -331,6 +331,8 @@ def test_a_jwt_with_a_public_key_needs_no_secret():
         (NOW + 60, "2.8-postgres", None),
         (NOW + 60, "3.4", "warning"),
         (NOW - 60, "3.9", "warning"),
+        (NOW + 10**8 + 60, "3.9", None),
+        (NOW + 10**8 + 60, "3.9-postgres", "error"),
         (3600, "3.9", "error"),
         (3600, "3.9-postgres", "warning"),
     ],

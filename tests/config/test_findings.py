@@ -12,7 +12,7 @@ def test_a_dangling_reference_gets_a_suggestion():
     (finding,) = loaded.findings
     assert (finding.severity, finding.place, finding.entity) == ("error", "a.yaml:4", "route r")
     assert "no service `ordres`" in finding.message
-    assert finding.hint == "Did you mean `orders`?"
+    assert finding.hint == "Did you mean orders?"
 
 
 def test_an_entity_in_two_files_names_both_and_keeps_both():
@@ -61,8 +61,8 @@ def test_a_shared_key_names_both_consumers_and_not_the_key():
         ("routes:\n- service: [a]", "error", "reference", "must be a name"),
         ("plugins:\n- {name: cors, _config: gone}", "error", "reference", "`gone`"),
         (f"services:\n- ca_certificates: [{ID}]", "warning", "reference", ID),
-        ("\n\n_format_versoin: '3.0'", "error", "unknown-key", "`_format_version`?"),
-        ("_info:\n  select_tag: [a]", "error", "unknown-key", "`select_tags`?"),
+        ("\n\n_format_versoin: '3.0'", "error", "unknown-key", "mean _format_version?"),
+        ("_info:\n  select_tag: [a]", "error", "unknown-key", "mean select_tags?"),
         ("\n\ndefaults: {retries: 1}", "error", "unknown-key", "`x-`"),
         ("\n\nservices: {web: {image: kong}}", "error", "structure", "list of entities"),
         ("services:\n- routes: /a", "error", "structure", "`routes`"),

@@ -3,11 +3,12 @@
 from collections.abc import Iterator
 from functools import cache
 
-from engine.compat.defaults import OMIT, equal, value_at
+from engine.compat.defaults import OMIT, value_at
 from engine.compat.quirks import ends_at
 from engine.config.hashes import HASHED_FIELD
 from engine.config.model import Config, Entity, Fields
 from engine.config.schema import Field
+from engine.config.values import equal
 from engine.kong.database.hashes import Hash, Keyring, hash_in, is_hashed
 from engine.kong.database.layout import Layout, State, parent_id, values_of, with_owner
 from engine.kong.database.matching import Match
@@ -39,10 +40,6 @@ class Goal:
         """The live row itself, if it needs no write."""
         entity, row = match.entity, {**match.row, "id": match.id}
         fields = entity.fields
-        if entity.type == "upstreams" and _hashes_nothing(row):
-            # With nothing to hash on, a database stores round-robin, which is the default.
-            del row["algorithm"]
-            fields = {name: value for name, value in fields.items() if name != "algorithm"}
         live = self._live[entity.type].get(match.id)
         if paths := self._generated(entity.type, _plugin_name(entity)):
             earlier = self._earlier(entity, row)
@@ -57,7 +54,8 @@ class Goal:
             row["ttl"] = self._seconds_left(entity, live)
         if live and self._is_there(entity.type, fields, row, live):
             return live
-        if live and live.get("created_at"):
+        # A new ttl counts from now, so it must not be given the old key's age.
+        if live and live.get("created_at") and row.get("ttl") in (None, live.get("ttl")):
             row["created_at"] = live["created_at"]  # It breaks ties between routes.
         row["tags"] = with_owner(row.get("tags"), self._layout.owner)
         return row
@@ -123,10 +121,6 @@ class Goal:
             if abs(self._now + live["ttl"] - due) < _TTL_SLACK:
                 return live["ttl"]
         return round(end - self._now) if end else ttl
-
-
-def _hashes_nothing(upstream: Row) -> bool:
-    return upstream.get("algorithm") == "consistent-hashing" and "hash_on" not in upstream
 
 
 def _plugin_name(entity: Entity) -> str | None:

@@ -29,8 +29,15 @@ class Layout:
     """How the types of one gateway depend on each other, and what in them must be unique."""
 
     def __init__(
-        self, profile: Profile, types: Iterable[str], owner: tuple[str, ...], workspace: str | None
+        self,
+        profile: Profile,
+        types: Iterable[str],
+        owner: tuple[str, ...],
+        workspace: str | None,
+        read_at: float,
     ) -> None:
+        self.read_at = read_at
+        """A key's `ttl` in a row is the seconds that were left then."""
         self._workspace = workspace
         self.schemas = profile.schemas
         self.legacy_paths = is_legacy(profile.build)

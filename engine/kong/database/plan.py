@@ -119,7 +119,7 @@ class _Draft:
         self._tables, self._profile, self._shapes, self._now = tables, profile, shapes, now
         self._from_env = wanted.from_env
         self.layout = layout = Layout(
-            profile, [*tables, *wanted.tables], wanted.owner, live.workspace
+            profile, [*tables, *wanted.tables], wanted.owner, live.workspace, now
         )
         self.keys = Keyring(wanted, passwords)
         rows = {t: {r["id"]: r for r in tables.get(t, ()) if "id" in r} for t in layout.types}

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from urllib.parse import quote
 
 from engine.config.hashes import HASHED_FIELD
+from engine.config.kinds import LONGEST_TTL
 from engine.kong.database.hashes import Hash, hash_in, needs_plain
 from engine.kong.database.layout import Layout, Ref, State, parent_id
 from engine.kong.tables import Row, collection, targets_of
@@ -58,7 +59,7 @@ class Write:
     def request(self, layout: Layout, plain: Mapping[Hash, str]) -> Request:
         if self.new is None:
             return Request("DELETE", self.path, None)
-        body = self._sendable(self.new)
+        body = self._sendable(self.new, layout)
         if stored := needs_plain(self.type, self.old, self.new):
             body[HASHED_FIELD[self.type]] = plain[stored]
         elif hash_in(self.type, self.new):
@@ -73,17 +74,18 @@ class Write:
         return Request("PUT", self.path, body)
 
     def _patch(self, layout: Layout, body: Row, *kept: str) -> Request:
-        dropped = self._sendable(self.old or {}).keys() - body.keys()
+        dropped = self._sendable(self.old or {}, layout).keys() - body.keys()
         whole = {name: layout.default(self.type, body, name) for name in dropped} | body
         return Request("PATCH", self.path, _without(whole, *_NOT_PATCHED, *kept))
 
-    def _sendable(self, row: Row) -> Row:
+    def _sendable(self, row: Row, layout: Layout) -> Row:
         body = _without(row, *_SET_BY_KONG)
         if self.type == "certificates":
             body.pop("snis", None)
         # Kong answers 500 to a null ttl, counts one from `created_at`, and takes 0 as for ever.
-        if (ttl := body.pop("ttl", None)) is not None:
-            body = {**_without(body, "created_at"), "ttl": max(ttl, 1)}
+        if (left := body.pop("ttl", None)) is not None:
+            age = round(layout.read_at - (body.get("created_at") or layout.read_at))
+            body["ttl"] = min(max(left + age, 1), LONGEST_TTL)
         return body
 
 

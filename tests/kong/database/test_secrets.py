@@ -153,6 +153,19 @@ async def test_a_keys_ttl_is_set_once_and_changed_when_asked(kong, since_epoch):
     assert (await kong.only("keyauth_credentials"))["ttl"] is None
 
 
+async def test_an_edit_does_not_give_an_old_key_a_new_lifetime(kong):
+    def config(ttl, **fields):
+        return alice(keyauth_credentials=[{"key": "k", "ttl": ttl, **fields}])
+
+    await kong.sync(config(3600))
+    key = await kong.only("keyauth_credentials")
+    aged = {**key, "created_at": key["created_at"] - 600, "ttl": 3600}
+    assert (await kong.admin.request("PUT", f"/key-auths/{key['id']}", json=aged)).status == 200
+    for source, left in ((config(3600, tags=["blue"]), 3000), (config(7200), 7200)):
+        await kong.sync(source)
+        assert abs((await kong.only("keyauth_credentials"))["ttl"] - left) < 90
+
+
 async def test_a_key_that_has_expired_is_not_written(kong):
     await kong.sync(alice(keyauth_credentials=[{"key": "k", "ttl": int(time.time()) - 600}]))
     assert await kong.all("keyauth_credentials") == []
