@@ -140,6 +140,8 @@ async def pause(call: Call) -> bool:
         say(CONTROLLER_WARNING, tone="warning", err=True)
     else:
         made = await engine.pause(names, given["reason"], given["seconds"])
+    if engine.caution:
+        say(engine.caution, tone="warning", err=True)
     if names:
         text = f"Paused {some(names)}: nothing is written there until `kongtui resume {names[0]}`."
     else:

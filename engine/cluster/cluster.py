@@ -110,14 +110,14 @@ class Cluster:
             await asyncio.sleep(0.05)
         return True
 
-    async def has_state(self, fleet: Fleet) -> bool:
-        """False also if Secrets may not be read."""
+    async def has_state(self, fleet: Fleet) -> bool | None:
+        """None if Secrets may not be read."""
         try:
             secret = Resource("secrets", *self._state(fleet))
             return await self._api.get(secret, objects.Object, bare=True) is not None
         except ApiError as error:
             if error.status == 403:
-                return False
+                return None
             raise
 
     def store(self, fleet: Fleet) -> Store:

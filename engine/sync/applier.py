@@ -239,7 +239,7 @@ def _require_current(plan: Plan, ledger: Ledger, resume: bool) -> None:
     require_unpaused(plan, ledger, resume)
     if decide.basis(ledger) != plan.basis:
         message = "Another push or revert landed after this plan was made."
-        raise Refused(message, "Look at the new plan. Nothing was sent.")
+        raise Refused(message, "Nothing was sent. Ask again, for a new plan.")
 
 
 def require_unpaused(plan: Plan, ledger: Ledger, resume: bool) -> None:

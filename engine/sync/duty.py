@@ -74,12 +74,12 @@ class Duty:
         finally:
             self._minded = set()
 
-    async def watch_for_shared_state(self, exists: Callable[[], Awaitable[bool]]) -> None:
+    async def watch_for_shared_state(self, exists: Callable[[], Awaitable[bool | None]]) -> None:
         """Two histories of one fleet would each miss the other's pauses and lock."""
         while not self.superseded:
             await asyncio.sleep(self._parts.options.interval)
             with suppress(KongtuiError):
-                self.superseded = await exists()
+                self.superseded = bool(await exists())
 
     def _watch_gateways(self, interval: float) -> None:
         self._parts.roster.watch(interval)

@@ -51,6 +51,7 @@ class Engine:
         cluster: "Cluster | None" = None,
     ) -> None:
         self.options = options
+        self.caution: str | None = None
         self._cluster = cluster
         self._parts = parts = Parts(options, find, store, source)
         self._pushes = PushPlanner(parts.journal, parts.judge, parts.surveyor, options.rollout)
@@ -141,6 +142,8 @@ class Engine:
             events=parts.journal.events,
             rollout=rollout,
             write_refusal=f"{refusal.message} {refusal.hint}" if refusal else None,
+            basis=self._basis(),
+            caution=self.caution,
         )
         alerts = alerts_of(snapshot, parts, self._duty, rolling=self._applier.busy)
         return replace(snapshot, alerts=alerts)
@@ -278,6 +281,7 @@ class Engine:
         notes, controller = plan.notes, self._parts.roster.fleet.controller
         if controller and controller.running and self.options.rollout.force:
             notes += (f"This will not hold: {controller.name} overwrites it at its next change.",)
+        notes += (self.caution,) if self.caution else ()
         pause = self._parts.journal.ledger.fleet_pause(time.time())
         return replace(plan, pause=pause, basis=basis, notes=notes, refusal=self._write_refusal())
 

@@ -18,6 +18,11 @@ from engine.sync.source import Source
 if TYPE_CHECKING:
     from engine.cluster.cluster import Cluster
 
+_UNSEEN_STATE = (
+    "You may not read Secrets here, so this uses local history. If a team shares one for this "
+    "fleet, its pauses are unseen, and yours stop nobody."
+)
+
 
 class Ambiguous(BadInput):
     """There are several fleets, and kongtui does not guess."""
@@ -34,7 +39,7 @@ class Session:
         self.source = None
         if options.sources:
             self.source = Source(options.sources, self._read_data, options.admin.workspace)
-        self.shares_state = False
+        self.shares_state = self._state_hidden = False
 
     async def connect(self, context: str | None = None) -> None:
         await self.close()
@@ -111,6 +116,7 @@ class Session:
 
         cluster = None if self._by_url else self._cluster
         self._engine = Engine(self.options, find, await self._store(fleet), self.source, cluster)
+        self._engine.caution = _UNSEEN_STATE if self._state_hidden else None
         await self._engine.open()
         if self.options.state == "auto" and not self.shares_state:
             self._engine.watch_for_shared_state()
@@ -156,10 +162,11 @@ class Session:
             else None
         )
         local = LocalStore(options.state_dir, (renamed or fleet.id) + fleet.state_suffix)
-        self.shares_state = False
+        self.shares_state = self._state_hidden = False
         if not cluster or options.state == "local":
             return local
         found = await cluster.has_state(fleet)
+        self._state_hidden = found is None
         if not found and (options.state == "auto" or options.read_only):
             return local
         shared, self.shares_state = cluster.store(fleet), True

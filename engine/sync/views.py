@@ -137,3 +137,7 @@ class Snapshot:
     """The one under way in this process, or its last."""
     write_refusal: str | None
     """Why push and revert are not available, if they are not."""
+    basis: int
+    """A plan with another basis is out of date."""
+    caution: str | None
+    """What to know before a write or a pause."""

@@ -10,8 +10,7 @@ from engine.cluster import lease
 from engine.errors import Refused, StoreError
 from tests.cluster.helpers import client_for, only_fleet, only_target, pods_of, serving
 from tests.support.kube import rule
-from tests.support.kube_server import wait_for
-from tests.support.waiting import until
+from tests.support.waiting import until, wait_until
 
 
 async def test_a_restart_is_shown_and_then_survived(kube, connect):
@@ -58,10 +57,10 @@ async def test_a_freeze_is_shown_and_stops_writers_in_time(kube, connect, monkey
         with kube.server.frozen():
             # Blocks the loop too: no task has to run for a holder to know that its time is up.
             frozen = time.monotonic()
-            wait_for(lambda: not run.leading)
+            wait_until(lambda: not run.leading)
             assert time.monotonic() - frozen < lease.DURATION
             with pytest.raises(Refused, match="lock was lost"):
-                wait_for(held.check)
+                wait_until(held.check)
             await until(lambda: "does not answer" in (only_fleet(cluster).stale or ""))
         second = kube.add_gateway()
         await until(lambda: run.leading and not only_fleet(cluster).stale)

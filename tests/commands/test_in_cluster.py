@@ -6,7 +6,7 @@ import threading
 import pytest
 import yaml
 
-from tests.support.command import Kongtui, wait_until
+from tests.support.command import Kongtui
 from tests.support.configs import (
     as_bytes,
     line_of,
@@ -19,6 +19,7 @@ from tests.support.configs import (
 )
 from tests.support.gateways import BackgroundFleet
 from tests.support.kube import DEPLOY
+from tests.support.waiting import wait_until
 
 
 @pytest.fixture
@@ -61,6 +62,24 @@ def test_live_sync_while_pods_come_and_go(kongtui, kube, spare, file):
         kongtui.json("resume")
         run.said("only a push sends it again")
         assert [routes_on(gateway) for gateway in (a, b, c, d)] == [["orders"]] * 4
+
+
+def test_a_pause_says_so_if_it_may_not_see_a_teams_state(kongtui, kube, spare):
+    add(kube, spare.servers[0])
+    assert "stop nobody" not in kongtui("pause").text
+    kongtui.env["KUBECONFIG"] = kube.kubeconfig(kube.role_token("watch"))
+    assert "stop nobody" in kongtui("pause", "-n", kube.namespace).err
+
+
+def test_workspaces_do_not_share_a_pause(kongtui, kube, spare):
+    add(kube, spare.servers[0])
+    red = ("--kong-workspace", "red")
+    kongtui.json("pause", "--state", "cluster", *red)
+    other = teammate(kongtui, "other")
+    assert not other.json("status", code=1).json["paused"]
+    assert [event["kind"] for event in other.json("history", "--events", *red).json["events"]] == [
+        "pause"
+    ]
 
 
 def test_two_installs_are_two_fleets_and_a_command_does_not_guess(kongtui, kube, spare, file):

@@ -7,9 +7,9 @@ import httpx
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from tests.support.command import wait_until
 from tests.support.configs import posts, routes_on, save, shop
 from tests.support.gateways import BackgroundFleet
+from tests.support.waiting import wait_until
 
 
 def test_endpoints_json_logs_and_a_clean_sigterm(kongtui, fleet, file):

@@ -9,8 +9,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.command import wait_until
 from tests.support.configs import posts, routes_on, save, shop
+from tests.support.waiting import wait_until
 
 FIXTURES = sorted(Path(__file__).parent.glob("stores/*.db.gz"))
 

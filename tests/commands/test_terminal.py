@@ -7,8 +7,8 @@ import subprocess
 
 import pytest
 
-from tests.support.command import wait_until
 from tests.support.configs import posts, routes_on, save, shop
+from tests.support.waiting import wait_until
 
 MANY = [f"/route-{n}" for n in range(20)]
 

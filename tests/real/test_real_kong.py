@@ -15,9 +15,10 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import httpx
 import pytest
 
-from tests.support.command import Kongtui, kongtui, wait_until
+from tests.support.command import Kongtui, kongtui
 from tests.support.configs import as_bytes, line_of, push_as_controller, save, shop
 from tests.support.gateways import real_gateways_lock, real_urls
+from tests.support.waiting import wait_until
 
 __all__ = ["kongtui"]
 pytestmark = [

@@ -5,20 +5,12 @@ import os
 import subprocess
 import sys
 import threading
-import time
 from contextlib import contextmanager
 from dataclasses import dataclass
 
 import pytest
 
-
-def wait_until(condition, timeout=60):
-    """`until`, for tests that block."""
-    deadline = time.monotonic() + timeout
-    while not (value := condition()):
-        assert time.monotonic() < deadline, f"still false after {timeout} s"
-        time.sleep(0.03)
-    return value
+from tests.support.waiting import wait_until
 
 
 @dataclass

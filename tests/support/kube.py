@@ -19,8 +19,9 @@ import yaml
 
 from engine.cluster.cluster import Cluster
 from engine.options import ClusterOptions
-from tests.support.kube_server import KubeServer, wait_for
+from tests.support.kube_server import KubeServer
 from tests.support.kubelet import Kubelet
+from tests.support.waiting import wait_until
 
 DEPLOY = Path(__file__).resolve().parents[2] / "deploy"
 NODE = "node-1"
@@ -182,7 +183,7 @@ class Kube:
         """A token for a service account, once the server has taken in these of its rules."""
         user = f"system:serviceaccount:{self.namespace}:{account}"
         for granted in rules:
-            wait_for(lambda granted=granted: self.allows(user, granted))
+            wait_until(lambda granted=granted: self.allows(user, granted))
         reply = self.request("POST", "serviceaccounts", f"{account}/token", json={"spec": {}})
         return reply["status"]["token"]
 

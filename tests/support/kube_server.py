@@ -8,13 +8,14 @@ import socket
 import ssl
 import subprocess
 import tempfile
-import time
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import httpx
 import pytest
 import trustme
+
+from tests.support.waiting import wait_until
 
 _PROGRAMS = ("kube-apiserver", "etcd")
 
@@ -38,14 +39,6 @@ def free_ports(count):
     for held in sockets:
         held.close()
     return ports
-
-
-def wait_for(condition, timeout=90):
-    deadline = time.monotonic() + timeout
-    while not (value := condition()):
-        assert time.monotonic() < deadline, f"still false after {timeout} s"
-        time.sleep(0.02)
-    return value
 
 
 class KubeServer:
@@ -109,7 +102,7 @@ class KubeServer:
             kubelet_preferred_address_types="InternalIP",
             feature_gates="WatchList=false",
         )
-        wait_for(self._ready)
+        wait_until(self._ready, 90)
 
     def stop(self):
         """Kill the API server. etcd keeps running."""

@@ -16,3 +16,12 @@ async def until(condition, timeout=30):
             return value
         assert time.monotonic() < deadline, f"still false after {timeout} s"
         await asyncio.sleep(0.02)
+
+
+def wait_until(condition, timeout=60):
+    """`until`, for tests that block."""
+    deadline = time.monotonic() + timeout
+    while not (value := condition()):
+        assert time.monotonic() < deadline, f"still false after {timeout} s"
+        time.sleep(0.03)
+    return value

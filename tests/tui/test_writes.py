@@ -59,6 +59,21 @@ async def test_nothing_is_written_until_the_plan_is_confirmed(folder):
         await ui.see("KEEPING", "new path")
 
 
+async def test_a_plan_that_a_push_has_overtaken_is_closed_until_it_is_made_again(folder):
+    async with console(folder, "3.9", "3.9", source=GOOD, sync=True) as ui:
+        (folder / "kong.yaml").write_text(WRONG)
+        await ui.see("last valid r2")
+        await ui.press("r")
+        await ui.see("Revert to r1", "y yes")
+        (folder / "kong.yaml").write_text(GOOD.replace("[/orders]", "[/third]"))
+        await ui.see("has landed since this plan was made: ctrl+r")
+        await ui.press("y", "ctrl+r")
+        await ui.see("Revert to r2: write to 2 of 2")
+        assert writes(ui) == [3, 3]
+        await ui.confirm()
+        assert [paths(server) for server in ui.servers] == [["/odrers"]] * 2
+
+
 async def test_a_blocked_plan_says_why_and_cannot_be_confirmed(folder):
     async with console(folder, "3.9", "3.4", source=WITH_REALM) as ui:
         await ui.press("p")

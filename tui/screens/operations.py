@@ -75,7 +75,10 @@ class OperatingPage(FleetPage):
             await app.link.ask(lambda engine: engine.pause(gateways, reason, seconds))
             return f"Paused {whom}."
 
-        dialog = PauseDialog([(f"Pause {whom}?", "bold")], [(effect, "")])
+        lines: list[Line] = [[(f"Pause {whom}?", "bold")], [(effect, "")]]
+        if caution := self.snapshot.caution:
+            lines.append(words.said(words.LEVELS["warning"], caution))
+        dialog = PauseDialog(*lines)
         await app.push_screen(
             dialog, lambda answer: app.attempt(pause(*answer)) if answer else None
         )

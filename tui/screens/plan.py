@@ -136,6 +136,9 @@ class PlanScreen(FleetPage):
             return "There is no plan." if self._failed else "The plan is not ready yet."
         if action == "targets":
             return "Upstream targets do not differ." if plan.keeps_targets is None else None
+        # Not made again by itself, since a `y` meant for this plan could then confirm another.
+        if plan.basis < self.snapshot.basis:
+            return "A push or revert has landed since this plan was made: ctrl+r plans again."
         if plan.refusal:
             return f"Refused: {plan.refusal.message}"
         if plan.blocked:
