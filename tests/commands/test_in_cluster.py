@@ -77,9 +77,8 @@ def test_workspaces_do_not_share_a_pause(kongtui, kube, spare):
     kongtui.json("pause", "--state", "cluster", *red)
     other = teammate(kongtui, "other")
     assert not other.json("status", code=1).json["paused"]
-    assert [event["kind"] for event in other.json("history", "--events", *red).json["events"]] == [
-        "pause"
-    ]
+    events = other.json("history", "--events", *red).json["events"]
+    assert [event["action"] for event in events] == ["pause"]
 
 
 def test_two_installs_are_two_fleets_and_a_command_does_not_guess(kongtui, kube, spare, file):
