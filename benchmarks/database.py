@@ -3,6 +3,8 @@
 import asyncio
 import os
 import shutil
+import ssl
+import statistics
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack
@@ -10,23 +12,30 @@ from contextlib import ExitStack
 import httpx
 
 from benchmarks.common import Figure, Setup, document, simulated, timed
-from benchmarks.configs import loaded
+from benchmarks.configs import RUNS, loaded
 from engine.config.kinds import KINDS
 from engine.config.model import Config
 from engine.kong.admin import WRITERS
 from engine.kong.tables import collection
 
 Request = tuple[str, str, dict[str, object] | None]
+_TLS = ssl.create_default_context()
 
 
-async def send_all(client: httpx.AsyncClient, requests: list[Request]) -> None:
+async def send_all(url: str, requests: list[Request]) -> None:
     queue = iter(requests)
 
     async def work() -> None:
-        for method, path, body in queue:
-            (await client.request(method, path, json=body)).raise_for_status()
+        # A client for each writer, as in kongtui: a shared pool would lower the floor.
+        async with _client(url) as client:
+            for method, path, body in queue:
+                (await client.request(method, path, json=body)).raise_for_status()
 
     await asyncio.gather(*(work() for _ in range(WRITERS)))
+
+
+def _client(url: str) -> httpx.AsyncClient:
+    return httpx.AsyncClient(base_url=url, timeout=60, trust_env=False, verify=_TLS)
 
 
 async def bare_puts(url: str, config: Config) -> float:
@@ -41,34 +50,40 @@ async def bare_puts(url: str, config: Config) -> float:
             body = {**entity.fields, **ids, "tags": ["bare"]}
             level.append(("PUT", f"{collection(entity_type)}/{entity.id}", body))
         levels.append(level)
-    async with httpx.AsyncClient(base_url=url, timeout=60, trust_env=False) as client:
-        started = time.perf_counter()
-        for level in levels:
-            await send_all(client, level)
-        return time.perf_counter() - started
+    started = time.perf_counter()
+    for level in levels:
+        await send_all(url, level)
+    return time.perf_counter() - started
 
 
 async def wipe(url: str) -> None:
-    async with httpx.AsyncClient(base_url=url, timeout=60, trust_env=False) as client:
+    async with _client(url) as client:
         for path in ("/routes", "/services", "/consumers", "/plugins", "/upstreams"):
             while rows := (await client.get(path, params={"size": 1000})).json()["data"]:
-                await send_all(client, [("DELETE", f"{path}/{row['id']}", None) for row in rows])
+                await send_all(url, [("DELETE", f"{path}/{row['id']}", None) for row in rows])
+
+
+def _round(setup: Setup, url: str, path: str, deck: str | None) -> list[float]:
+    """Seconds for the bare loop, for two pushes, and for two runs of decK."""
+    asyncio.run(wipe(url))
+    seconds = [asyncio.run(bare_puts(url, loaded(path)))]
+    asyncio.run(wipe(url))
+    shutil.rmtree(setup.folder / "state", ignore_errors=True)
+    seconds += [timed(setup.command([url], "push", "-f", path, "--yes")) for _ in range(2)]
+    asyncio.run(wipe(url))
+    if deck:
+        argv = [deck, "gateway", "sync", path, "--kong-addr", url]
+        seconds += [timed(argv, os.environ | {"DECK_ANALYTICS": "off"}) for _ in range(2)]
+        asyncio.run(wipe(url))
+    return seconds
 
 
 def sync(setup: Setup) -> Iterator[Figure]:
-    path = setup.write(document(10_000))
+    path, deck = setup.write(document(10_000)), setup.postgres and shutil.which("deck")
     with ExitStack() as stack:
         url = setup.postgres or stack.enter_context(simulated(1, "3.9-postgres")).urls[0]
-        asyncio.run(wipe(url))
-        bare = asyncio.run(bare_puts(url, loaded(path)))
-        asyncio.run(wipe(url))
-        first, again = (timed(setup.command([url], "push", "-f", path, "--yes")) for _ in range(2))
-        asyncio.run(wipe(url))
-        peer = None
-        if setup.postgres and (deck := shutil.which("deck")):
-            argv = [deck, "gateway", "sync", path, "--kong-addr", url]
-            peer = [timed(argv, os.environ | {"DECK_ANALYTICS": "off"}) for _ in range(2)]
-            asyncio.run(wipe(url))
+        rounds = [_round(setup, url, path, deck) for _ in range(RUNS)]
+    bare, first, again, *peer = map(statistics.median, zip(*rounds, strict=True))
     kind = "real" if setup.postgres else "simulated"
     work = f"First sync of 10,000 entities to a {kind} database"
     pace = f"{first:.1f} s ({bare / first:.0%} of the pace)"

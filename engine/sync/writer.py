@@ -26,6 +26,9 @@ from engine.sync.words import count
 Gate = Callable[[], Awaitable[None]]
 """Awaited before each write. Raises `Refused` if the write must not be made."""
 
+_PLAN_LIFE = 5.0
+"""Short, since a plan holds the seconds that a key has left."""
+
 
 @dataclass
 class Attempt:
@@ -50,6 +53,7 @@ class Writer:
         self._recorder = recorder
         self._options = options
         self._databases: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
+        self._last_plan: tuple[object, SyncPlan] | None = None
 
     async def send(self, gateway: Gateway, config: Config, gate: Gate, attempt: Attempt) -> bool:
         """False if it had the config. Raises `Rejected`, `GatewayError` or what `gate` does."""
@@ -109,16 +113,18 @@ class Writer:
         # The plan reads what the database holds too, which needs those schemas as well.
         types, plugins = {*config.tables, *ours.tables}, config.plugin_names | ours.plugin_names
         profile = await self._judge.profile_for(gateway, types, plugins)
-        return await asyncio.to_thread(
-            plan_sync,
-            await self._judge.rendered(gateway, config),
-            live,
-            profile,
-            self._judge.shapes,
-            adopt=self._options.adopt,
-            now=time.time(),
-            passwords=await self._judge.passwords(config, ours),
+        facts = await self._judge.rendered(gateway, config), live, profile, self._judge.shapes
+        passwords, now = await self._judge.passwords(config, ours), time.time()
+        # With --yes or live sync, the plan that was checked is still good when it is carried out.
+        if last := self._last_plan:
+            given, plan = last
+            if now - plan.layout.read_at < _PLAN_LIFE and given == (facts, passwords):
+                return plan
+        plan = await asyncio.to_thread(
+            plan_sync, *facts, adopt=self._options.adopt, now=now, passwords=passwords
         )
+        self._last_plan = (facts, passwords), plan
+        return plan
 
     async def save_database(self, gateway: Gateway, before: Config) -> None:
         """Keep what a sync is about to change, unless a pushed revision says it all."""
@@ -130,7 +136,7 @@ class Writer:
             await self._recorder.file(gateway, before)
 
     async def _sync(self, gateway: Gateway, config: Config, gate: Gate, attempt: Attempt) -> bool:
-        plan = await self.plan_database(gateway, config)
+        plan, self._last_plan = await self.plan_database(gateway, config), None
         if refusals := errors(plan.findings):
             raise Rejected(refusals)
         database = gateway.database or ""
@@ -165,7 +171,10 @@ class Writer:
         if plan.writes or torn:
             await self._journal.update(end)
         await self._recorder.read_database(gateway, config)
-        if gateway.mark and await self._judge.has(gateway, config):
+        # The digest is the quicker proof, but cannot foretell what Kong makes up.
+        foretold = await asyncio.to_thread(lambda: plan.after.digest)
+        as_planned = gateway.owned and gateway.owned.config.digest == foretold
+        if gateway.mark and (as_planned or await self._judge.has(gateway, config)):
             await self._journal.remember(gateway.mark, config.digest)
         return bool(plan.writes)
 
