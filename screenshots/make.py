@@ -43,7 +43,7 @@ async def operate(app: KongtuiApp) -> None:
         await pilot.press("3")
         await see(pilot, "1 error")
         await pilot.press("c")
-        await shoot(pilot, "conflicts", "refused")
+        await shoot(pilot, "conflicts", "refused", "rewritten")
 
         await pilot.press("escape", "6")
         await see(pilot, "R rollout")

@@ -269,9 +269,12 @@ class Engine:
         scope, tracker = await self._scope(gateways), self._parts.tracker
         basis = self._basis()
         if reading and tracker:
-            return await self._finish(
-                await self._pushes.of_source(reading, tracker.name, scope), basis
-            )
+            plan = await self._pushes.of_source(reading, tracker.name, scope)
+            if not scope.narrowed:
+                guards = plan.guards
+                found = (finding for finding in plan.findings if finding not in guards)
+                self._duty.review.borrow(reading, tracker.name, found)
+            return await self._finish(plan, basis)
         return await self._finish(await self._pushes.of_wanted(scope), basis)
 
     async def _finish(self, plan: Plan, basis: int) -> Plan:

@@ -1,6 +1,7 @@
 """The standing check: of the source or, with none, of what the fleet runs."""
 
 import time
+from collections.abc import Iterable
 
 from engine.config.finding import Finding
 from engine.errors import KongtuiError
@@ -26,7 +27,12 @@ class Review:
     def forget_outdated(self) -> None:
         """A source that has changed is checked again only when no rollout is under way."""
         if isinstance(self._about, Reading) and self._about is not self._subject():
-            self.findings, self._about = (), None
+            self.findings, self._about, self.subject = (), None, None
+
+    def borrow(self, reading: Reading, name: str, findings: Iterable[Finding]) -> None:
+        """A push's own check stands in until then."""
+        if self._about is not reading:
+            self.findings, self._about, self.subject = tuple(findings), reading, name
 
     def _subject(self) -> Reading | Revision | None:
         parts, ledger = self._parts, self._parts.journal.ledger

@@ -142,6 +142,16 @@ async def test_a_baking_rollout_is_promoted_and_aborted(folder):
         assert changed() == 0
 
 
+async def test_conflicts_are_shown_while_a_followed_change_rolls_out(folder):
+    fleet = running(GOOD), running(GOOD)
+    slowly = RolloutOptions(bake=600)
+    async with console(folder, *fleet, source=GOOD, sync=True, rollout=slowly) as ui:
+        (folder / "kong.yaml").write_text(GOOD.replace("[/orders]", "['/orders/[0-9]+']"))
+        await ui.see("is rolling out")
+        await ui.press("c")
+        await ui.see("1 warning", "route orders paths")
+
+
 async def test_a_held_rollout_waits_to_be_promoted(folder):
     fleet = [running(GOOD) for _ in range(8)]
     async with console(folder, *fleet, source=WRONG, rollout=RolloutOptions(bake=1, wave=1)) as ui:

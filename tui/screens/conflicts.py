@@ -114,7 +114,7 @@ class ConflictsScreen(OperatingPage):
             self._listed = snapshot.findings, query
             self._shown = [f for f in snapshot.findings if matches(query, _searchable(f))]
         if snapshot.checked is None:
-            notice = words.loading("Nothing has been checked yet")
+            notice = words.loading("Waiting for the check")
         elif snapshot.findings:
             notice = words.empty("No finding matches the filter.")
         else:
