@@ -240,6 +240,10 @@ def _require_current(plan: Plan, ledger: Ledger, resume: bool) -> None:
     if decide.basis(ledger) != plan.basis:
         message = "Another push or revert landed after this plan was made."
         raise Refused(message, "Nothing was sent. Ask again, for a new plan.")
+    bad = decide.barred(ledger, plan.revision.digest) if plan.staged and plan.revision else None
+    if bad and not plan.barred:
+        message = f"r{bad.number} has this content, and was {bad.outcome} after this plan was made."
+        raise Refused(message, "Nothing was sent. Push again if you still want it.")
 
 
 def require_unpaused(plan: Plan, ledger: Ledger, resume: bool) -> None:

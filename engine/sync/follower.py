@@ -83,7 +83,7 @@ class Follower:
             if plan.guards and not plan.blocked:
                 self._guarded = (reading, cause(plan.guards))
                 await journal.log("push", "held", f"live sync holds back: {cause(plan.guards)}")
-            elif bad := await self._barred_in_other_words(plan):
+            elif bad := plan.barred or await self._barred_in_other_words(plan):
                 text = f"the source means the same as r{bad.number}, which was {bad.outcome}"
                 await journal.log("push", "held", text, revision=bad.number)
             elif not plan.blocked and not any(step.cargo for step in plan.steps):
@@ -116,7 +116,8 @@ class Follower:
     async def _barred_in_other_words(self, plan: Plan) -> Revision | None:
         """Spelling out a default makes another digest, and must not bring a bad config back."""
         parts, config = self._parts, plan.config
-        gateways = [g for name in plan.writes if (g := parts.roster.get(name)) and g.node]
+        # Those that have it count too, since a revert may be about to take it from them.
+        gateways = [g for s in plan.steps if s.cargo and (g := parts.roster.get(s.name)) and g.node]
         if config is None or plan.blocked or not gateways:
             return None
         ledger = parts.journal.ledger

@@ -30,6 +30,6 @@ class Parts:
         )
         self.recorder = recorder = Recorder(roster, journal, judge)
         self.observer = Observer(roster, journal, judge, recorder, options.interval)
-        self.writer = Writer(journal, judge, recorder, options.rollout)
+        self.writer = Writer(roster, journal, judge, recorder, options.rollout)
         self.surveyor = Surveyor(roster, journal, judge, recorder, self.writer)
         self.tracker = Tracker(source, roster, journal, judge, recorder) if source else None

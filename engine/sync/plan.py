@@ -90,6 +90,8 @@ class Plan:
     """The revisions that a revert marks as reverted."""
     basis: int = 0
     """The state of history that it was made from. If that has moved, it is not applied."""
+    barred: Revision | None = None
+    """The rejected or reverted revision with this content, as known when a push was planned."""
 
     @property
     def needs_resume(self) -> bool:

@@ -75,6 +75,7 @@ class PushPlanner:
             findings=reading.findings_with([*layout.findings, *guards]),
             notes=(*notes, *scope.notes(trial=scope.narrowed and not repair)),
             staged=not known,
+            barred=bad,
             trial=scope.narrowed and not repair,
             repair=repair,
             lifts=(*scope.pauses, pause) if pause else scope.pauses,

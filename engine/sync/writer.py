@@ -21,6 +21,7 @@ from engine.sync.gateway import Gateway
 from engine.sync.journal import Journal
 from engine.sync.judge import Judge
 from engine.sync.recorder import Recorder
+from engine.sync.roster import Roster
 from engine.sync.words import count
 
 Gate = Callable[[], Awaitable[None]]
@@ -46,8 +47,14 @@ class Attempt:
 
 class Writer:
     def __init__(
-        self, journal: Journal, judge: Judge, recorder: Recorder, options: RolloutOptions
+        self,
+        roster: Roster,
+        journal: Journal,
+        judge: Judge,
+        recorder: Recorder,
+        options: RolloutOptions,
     ) -> None:
+        self._roster = roster
         self._journal = journal
         self._judge = judge
         self._recorder = recorder
@@ -141,12 +148,13 @@ class Writer:
             raise Rejected(refusals)
         database = gateway.database or ""
         torn = database in self._journal.ledger.half_written
+        names = {database} | (self._twins(gateway) - {*self._journal.ledger.half_written})
 
         def begin(ledger: Ledger) -> None:
-            ledger.half_written = sorted({*ledger.half_written, database})
+            ledger.half_written = sorted({*ledger.half_written, *names})
 
         def end(ledger: Ledger) -> None:
-            ledger.half_written = [other for other in ledger.half_written if other != database]
+            ledger.half_written = [other for other in ledger.half_written if other not in names]
             ledger.database_written = max(time.time(), ledger.database_written + 1e-3)
 
         def progress(done: int, total: int) -> None:
@@ -177,6 +185,17 @@ class Writer:
         if gateway.mark and (as_planned or await self._judge.has(gateway, config)):
             await self._journal.remember(gateway.mark, config.digest)
         return bool(plan.writes)
+
+    def _twins(self, gateway: Gateway) -> set[str]:
+        """Other nodes that seem to share its database, and can mend that if this one dies."""
+        assert gateway.node
+        return {
+            other.database
+            for other in self._roster
+            if other.database
+            and other.node
+            and (other.node.database, other.last_mark) == (gateway.node.database, gateway.mark)
+        }
 
     async def _explain(self, failure: SyncFailed, config: Config, before: Config) -> KongtuiError:
         masker = self._judge.masker(config, before, show=False)

@@ -9,7 +9,9 @@ from engine.sync import decide, gates, keeper
 from engine.sync.judge import Judge
 from tests.simulation.schedule import run
 
-SEEDS = range(int(os.environ.get("KONGTUI_TEST_SCHEDULES", 30)))
+# A verdict or a revert while a push is planned, and a node that dies in a shared database's sync.
+RARE = (470, 571, 773)
+SEEDS = sorted({*range(int(os.environ.get("KONGTUI_TEST_SCHEDULES", 30))), *RARE})
 
 
 @pytest.mark.parametrize("seed", SEEDS)
