@@ -32,7 +32,7 @@ class LocalStore:
     def place(self) -> str:
         return str(self._file.path)
 
-    async def _run(self, work: Callable[[sqlite3.Connection], T], *, write: bool = False) -> T:
+    async def _run(self, work: Callable[[sqlite3.Cursor], T], *, write: bool = False) -> T:
         def in_transaction() -> T:
             with self._file.transaction(write=write) as db:
                 return work(db)
@@ -40,7 +40,7 @@ class LocalStore:
         return await asyncio.to_thread(in_transaction)
 
     async def read(self) -> Ledger:
-        def read(db: sqlite3.Connection) -> Ledger:
+        def read(db: sqlite3.Cursor) -> Ledger:
             query = "SELECT version, data FROM ledgers WHERE fleet = ? AND version != ?"
             if row := db.execute(query, (self._fleet, self._cached[0])).fetchone():
                 self._cached = (row[0], decode_ledger(row[1], self.place))
@@ -49,7 +49,7 @@ class LocalStore:
         return await self._run(read)
 
     async def update(self, change: Callable[[Ledger], T]) -> T:
-        def update(db: sqlite3.Connection) -> T:
+        def update(db: sqlite3.Cursor) -> T:
             query = "SELECT version, data FROM ledgers WHERE fleet = ?"
             version, before = db.execute(query, (self._fleet,)).fetchone() or (0, None)
             ledger = Ledger() if before is None else decode_ledger(before, self.place)
@@ -78,7 +78,7 @@ class LocalStore:
             ) from None
 
     async def sweep(self) -> None:
-        def sweep(db: sqlite3.Connection) -> None:
+        def sweep(db: sqlite3.Cursor) -> None:
             row = db.execute("SELECT data FROM ledgers WHERE fleet = ?", (self._fleet,)).fetchone()
             named = decode_ledger(row[0], self.place).digests() if row else set()
             old = db.execute(
@@ -101,7 +101,7 @@ class LocalStore:
         await self._run(lambda db: db.executemany(query, rows), write=True)
 
     async def events(self, limit: int) -> list[Event]:
-        def read(db: sqlite3.Connection) -> list[Event]:
+        def read(db: sqlite3.Cursor) -> list[Event]:
             query = "SELECT data FROM events WHERE fleet = ? ORDER BY id DESC LIMIT ?"
             rows = db.execute(query, (self._fleet, limit))
             try:

@@ -38,15 +38,18 @@ class HistoryFile:
         self._damage: StoreError | None = None
 
     @contextmanager
-    def transaction(self, *, write: bool = False) -> Iterator[sqlite3.Connection]:
+    def transaction(self, *, write: bool = False) -> Iterator[sqlite3.Cursor]:
+        """Lends one cursor, and closes it while it is still this thread's turn.
+
+        A cursor that is dropped later resets a cached statement, which another thread may be using.
+        """
         with self._turn:
             if self._damage:
                 raise self._damage
             try:
                 db = self._connection = self._connection or self._open()
-                with db:
-                    db.execute("BEGIN IMMEDIATE" if write else "BEGIN")
-                    yield db
+                with db, closing(db.execute("BEGIN IMMEDIATE" if write else "BEGIN")) as cursor:
+                    yield cursor
             except Damaged as error:
                 raise self._set_aside() from error
             except (sqlite3.Error, OSError) as error:
