@@ -134,6 +134,11 @@ class Gateway:
             return None
         return self.node.database if self.target.pod else self.name
 
+    def shares_database(self, other: "Gateway") -> bool:
+        """Whether both are set up with one database. A host's name may still mean two machines."""
+        mine = self.node and self.node.database
+        return bool(mine and other.node and other.node.database == mine)
+
     @property
     def answering(self) -> bool:
         if self.status and not self.failure:

@@ -53,11 +53,11 @@ def scope_of(roster: Roster, ledger: Ledger, names: Sequence[str]) -> Scope:
 
 def held(roster: Roster, ledger: Ledger, gateway: Gateway) -> tuple[Gateway, Pause] | None:
     """The pause that a write to this gateway would break: its own, or a node's of its database."""
-    now, database = time.time(), gateway.node.database if gateway.node else None
+    now = time.time()
     if pause := ledger.gateway_pause(gateway.name, now):
         return gateway, pause
-    for name in ledger.gateway_pauses if database else ():
+    for name in ledger.gateway_pauses if gateway.has_database else ():
         other, pause = roster.get(name), ledger.gateway_pause(name, now)
-        if pause and other and other.node and other.node.database == database:
+        if pause and other and gateway.shares_database(other):
             return other, pause
     return None

@@ -39,7 +39,7 @@ class Session:
         self.source = None
         if options.sources:
             self.source = Source(options.sources, self._read_data, options.admin.workspace)
-        self.shares_state = self._state_hidden = False
+        self.shares_state = False
 
     async def connect(self, context: str | None = None) -> None:
         await self.close()
@@ -115,8 +115,9 @@ class Session:
             return last
 
         cluster = None if self._by_url else self._cluster
-        self._engine = Engine(self.options, find, await self._store(fleet), self.source, cluster)
-        self._engine.caution = _UNSEEN_STATE if self._state_hidden else None
+        store, caution = await self._store(fleet)
+        self._engine = Engine(self.options, find, store, self.source, cluster)
+        self._engine.caution = caution
         await self._engine.open()
         if self.options.state == "auto" and not self.shares_state:
             self._engine.watch_for_shared_state()
@@ -153,7 +154,8 @@ class Session:
     ) -> dict[str, bytes]:
         return await (await self._connect_cluster()).read_data(kind, namespace, name)
 
-    async def _store(self, fleet: Fleet) -> Store:
+    async def _store(self, fleet: Fleet) -> tuple[Store, str | None]:
+        """Where its history is kept, and a caution if that may be the wrong place."""
         options, cluster = self.options, None if self._by_url else self._cluster
         # In a cluster, a name that picks no fleet is the operator's own name for the only one.
         renamed = (
@@ -162,18 +164,17 @@ class Session:
             else None
         )
         local = LocalStore(options.state_dir, (renamed or fleet.id) + fleet.state_suffix)
-        self.shares_state = self._state_hidden = False
+        self.shares_state = False
         if not cluster or options.state == "local":
-            return local
+            return local, None
         found = await cluster.has_state(fleet)
-        self._state_hidden = found is None
         if not found and (options.state == "auto" or options.read_only):
-            return local
+            return local, _UNSEEN_STATE if found is None else None
         shared, self.shares_state = cluster.store(fleet), True
         if not found:
             await carry(local, shared)
         await local.close()
-        return Overlay(shared) if options.read_only else shared
+        return (Overlay(shared) if options.read_only else shared), None
 
 
 def _named(fleets: tuple[Fleet, ...], name: str | None) -> list[Fleet]:

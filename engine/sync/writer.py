@@ -188,13 +188,10 @@ class Writer:
 
     def _twins(self, gateway: Gateway) -> set[str]:
         """Other nodes that seem to share its database, and can mend that if this one dies."""
-        assert gateway.node
         return {
             other.database
             for other in self._roster
-            if other.database
-            and other.node
-            and (other.node.database, other.last_mark) == (gateway.node.database, gateway.mark)
+            if other.database and gateway.shares_database(other) and other.last_mark == gateway.mark
         }
 
     async def _explain(self, failure: SyncFailed, config: Config, before: Config) -> KongtuiError:
