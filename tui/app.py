@@ -44,6 +44,7 @@ class KongtuiApp(App[KongtuiError | None], inherit_bindings=False):
         self.link = Link(options)
         self.snapshot: Snapshot | None = None
         self.opening = OpeningScreen()
+        self._cursor_moved = False
         self.register_theme(themes.DARK)
         self.register_theme(themes.LIGHT)
         chosen = themes.LIGHT if os.environ.get("KONGTUI_THEME") == "light" else themes.DARK
@@ -65,11 +66,17 @@ class KongtuiApp(App[KongtuiError | None], inherit_bindings=False):
     async def on_unmount(self) -> None:
         await asyncio.to_thread(self.link.close)
 
+    def on_moved(self) -> None:
+        self._cursor_moved = True
+
     async def _follow(self) -> None:
         while True:
             # A snapshot's cost grows with the fleet, so a large one is read less often.
             size = len(self.snapshot.gateways) if self.snapshot else 0
-            await asyncio.sleep(min(max(REFRESH_SECONDS, size / 1000), 1))
+            period, self._cursor_moved = min(max(REFRESH_SECONDS, size / 1000), 1), False
+            await asyncio.sleep(period)
+            if self._cursor_moved:
+                await asyncio.sleep(period)  # A key that meets a redraw has to wait for it.
             if shown := self.snapshot:
                 reading = asyncio.ensure_future(self.link.snapshot())
                 # Drawing goes on while the engine is silent, so that the masthead can say so.

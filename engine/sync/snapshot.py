@@ -113,11 +113,11 @@ def _profile_names(gateways: Sequence[Gateway]) -> dict[Gateway, str | None]:
     for gateway in gateways:
         if gateway.node:
             build = gateway.node.build
-            if build not in names:
+            if not (name := names.get(build)):
                 taken[build.label] += 1
                 number = taken[build.label]
-                names[build] = build.label + (f" #{number}" if number > 1 else "")
-            found[gateway] = names[build]
+                name = names[build] = build.label + (f" #{number}" if number > 1 else "")
+            found[gateway] = name
         else:
             found[gateway] = f"{gateway.version} data plane" if gateway.listing else None
     return found

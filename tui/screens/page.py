@@ -105,6 +105,9 @@ class Page(Screen[None], inherit_bindings=False):
     def update(self) -> None:
         app = self.app
         self._masthead.draw(app.snapshot, read_only=app.options.read_only, simulated=bool(app.demo))
+        self._update_below_masthead()
+
+    def _update_below_masthead(self) -> None:
         self.draw()
         bindings = {b.action: b for b in [*self.own_keys(), *Page.own_keys()]}
         hints = {
@@ -114,7 +117,7 @@ class Page(Screen[None], inherit_bindings=False):
         }
         back, helps, quits = (hints.pop(action) for action in ("back", "app.help", "app.quit"))
         self._keys.offer(list(hints.values()), [back, helps] if self.nested else [helps, quits])
-        demo = [Hint(a.key, a.label, f"app.demo({i})") for i, a in enumerate(app.demo)]
+        demo = [Hint(a.key, a.label, f"app.demo({i})") for i, a in enumerate(self.app.demo)]
         self._demo_keys.offer(demo, lead=[("try", "warn")])
 
     @property
@@ -128,7 +131,7 @@ class Page(Screen[None], inherit_bindings=False):
         self.update()
 
     def on_moved(self) -> None:
-        self.update()
+        self._update_below_masthead()  # The masthead counts every gateway, and has no cursor.
 
     async def on_chosen(self) -> None:
         if any(binding.action == "open" for binding in self.own_keys()):

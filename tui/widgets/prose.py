@@ -11,6 +11,7 @@ from tui.widgets.titled import Titled
 class Prose(Static, Titled):
     def __init__(self, *lines: Line, id: str | None = None, classes: str | None = None) -> None:
         super().__init__(content(*lines), markup=False, id=id, classes=classes)
+        self.auto_links = False  # There are none, and looking for them slows each repaint.
         self._lines = list(lines)
 
     def show(self, lines: Sequence[Line]) -> None:

@@ -47,6 +47,7 @@ class Rows(ScrollView, Titled, Generic[T], can_focus=False, inherit_bindings=Fal
         id: str | None = None,
     ) -> None:
         super().__init__(id=id)
+        self.auto_links = False
         self.items: Sequence[T] = ()
         self.cursor = 0
         self._draw = draw
