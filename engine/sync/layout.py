@@ -103,16 +103,20 @@ class Surveyor:
             failure = checked.failures.get(gateway.name) or gateway.failure
             why = failure.message if failure else "it has not answered yet"
             layout.steps[gateway.name] = Step(gateway.name, "skip", why)
-        await asyncio.gather(
+        of_profiles = await asyncio.gather(
             *(
                 self._add_profile(layout, profile, {g: cargoes[g] for g in members}, validate)
                 for profile, members in checked.groups.items()
             )
         )
+        # One at a time, since two threads merging into one set would lose a gateway.
+        for differences in of_profiles:
+            for found, names in differences.items():
+                await asyncio.to_thread(layout.add_changes, names, found.changes)
 
     async def _add_profile(
         self, layout: Layout, profile: Profile, cargoes: Mapping[Gateway, Cargo], validate: bool
-    ) -> None:
+    ) -> dict[_Difference, list[str]]:
         config = next(iter(cargoes.values())).config
         shared: Memo[_Difference] = Memo(len(cargoes))
         differences: dict[_Difference, list[str]] = {}
@@ -130,7 +134,6 @@ class Surveyor:
         changed: dict[tuple[str, str], Entity] = {}
         for found, names in differences.items():
             gateways = tuple(sorted(names))
-            await asyncio.to_thread(layout.add_changes, names, found.changes)
             layout.findings += [replace(f, gateways=gateways) for f in found.findings]
             if guard := decide.delete_guard(found.before, config):
                 layout.guards.append(replace(guard, gateways=gateways))
@@ -140,6 +143,7 @@ class Surveyor:
             settled = (await self._judge.verdict(config, profile)).rendered.settled
             entities = [e for kind, key in changed if (e := settled.of(kind).get(key))]
             layout.findings += await self._judge.validate(config, profile, list(cargoes), entities)
+        return differences
 
     async def _step(
         self, gateway: Gateway, cargo: Cargo, shared: Memo[_Difference]

@@ -2,7 +2,6 @@
 
 import asyncio
 import random
-import sys
 import time
 
 import pytest
@@ -117,14 +116,6 @@ async def test_writers_at_once_lose_nothing(open_store):
     assert [ledger.get(number).digest for number in numbers] == [str(n) for n in range(12)]
     assert {found.time for found in await stores[0].events(99)} == set(range(12))
     assert await stores[1].get_body("same") == b"body"
-
-
-@pytest.fixture
-def restless_threads():
-    usual = sys.getswitchinterval()
-    sys.setswitchinterval(1e-6)
-    yield
-    sys.setswitchinterval(usual)
 
 
 async def test_a_busy_local_store_fails_no_write(tmp_path, restless_threads):

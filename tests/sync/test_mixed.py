@@ -253,3 +253,13 @@ async def test_a_repair_does_not_miss_a_database_that_has_the_config(bench):
     await bench.push(shop(), state="elsewhere")
     restarted.restart()
     assert bench.results(await bench.push()) == ["unchanged", "applied", "unchanged"]
+
+
+async def test_one_change_to_several_profiles_is_one_diff_that_names_them_all(
+    bench, restless_threads
+):
+    gateways = await bench.gateways("2.8", "3.4", "3.7", "3.9")
+    engine = await bench.ready(shop(*(f"/r{n}" for n in range(300))))
+    for _ in range(5):
+        (found,) = (await engine.plan_push([])).sets
+        assert set(found.gateways) == {bench.name(gateway) for gateway in gateways}
