@@ -5,6 +5,7 @@ import pty
 import signal
 import subprocess
 
+import psutil
 import pytest
 
 from tests.support.configs import posts, routes_on, save, shop
@@ -24,6 +25,8 @@ def answer(kongtui, args, prompt, keys):
         if keys:
             os.write(ours, keys.encode())
         else:
+            # Python's input() misses a signal that comes between its prompt and its read.
+            wait_until(lambda: psutil.Process(process.pid).status() == psutil.STATUS_SLEEPING)
             process.send_signal(signal.SIGINT)
         code = process.wait(60)
     os.close(ours)

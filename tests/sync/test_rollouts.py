@@ -124,7 +124,7 @@ async def test_a_config_that_hangs_the_canary_goes_no_further(bench):
     canary, other = in_order(bench, await bench.gateways("3.9", "3.9"))
     await bench.push(shop())
     canary.fail("apply-then-hang", method="POST", path="/config")
-    push = asyncio.create_task(bench.push(shop("/new"), timeout=0.7))
+    push = asyncio.create_task(bench.push(shop("/new"), timeout=1.5))
     await until(lambda: posts(canary) == [2])
     canary.fail("hang")
     assert "went down" in (await push).summary

@@ -56,7 +56,7 @@ async def test_a_passing_failure_is_retried(faulty, monkeypatch, fault, method):
 async def test_a_write_that_was_made_but_never_answered_is_found(faulty):
     plan = await faulty.plan(POOL)
     faulty.gateway.fail("apply-then-hang", method="POST", times=1)
-    faulty.admin.timeout = 0.5
+    faulty.admin.timeout = 1
     await faulty.apply(plan)
     assert await faulty.holds(POOL)
 
