@@ -25,13 +25,20 @@ async def run(call: Call) -> bool:
     handler.setFormatter(_JsonLines() if as_json else _TextLines())
     log.addHandler(handler)
     log.setLevel(logging.INFO)
-    stop = asyncio.Event()
+    stop, opening = asyncio.Event(), asyncio.create_task(call.open())
+
+    def end() -> None:
+        stop.set()
+        opening.cancel()  # It may be waiting for a pipe or a cluster.
+
     for number in (signal.SIGINT, signal.SIGTERM):
-        asyncio.get_running_loop().add_signal_handler(number, stop.set)
-    engine = await call.open()
+        asyncio.get_running_loop().add_signal_handler(number, end)
+    await asyncio.wait([opening])
     call.spinner.stop()
-    while await _keep(call, engine, stop):
-        engine = await call.session.open(engine.snapshot().fleet)
+    if not opening.cancelled():
+        engine = opening.result()
+        while await _keep(call, engine, stop):
+            engine = await call.session.open(engine.snapshot().fleet)
     log.info("stopping")
     call.answer(lambda: {"ok": True}, lambda: None)
     return True

@@ -3,7 +3,9 @@
 import asyncio
 import os
 import re
+import threading
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -50,7 +52,7 @@ class Source:
         self.workspace = workspace
         self._specs = specs
         self._read_data = read_data
-        self._piped: dict[str, SourceFile] = {}
+        self._piped: dict[str, Future[bytes]] = {}
         self.name = ", ".join("stdin" if spec == "-" else spec for spec in specs)
         self.remote = any(_OBJECT.fullmatch(spec) for spec in specs)
 
@@ -73,30 +75,24 @@ class Source:
         for spec in self._specs:
             if _OBJECT.fullmatch(spec):
                 found |= {file.name: file for file in await self._from_cluster(spec)}
-            else:
-                room = MAX_BYTES - sum(len(file.data) for file in found.values())
-                found |= await asyncio.to_thread(self._from_disk, spec, room)
+                continue
+            # One byte past the limit is enough for the loader to refuse it.
+            room = MAX_BYTES + 1 - sum(len(file.data) for file in found.values())
+            try:
+                if _is_pipe(spec):
+                    found[spec] = await self._from_pipe(spec, room)
+                else:
+                    found |= await asyncio.to_thread(_from_disk, spec, room)
+            except OSError as error:
+                raise _cannot_read(error, spec) from None
         return list(found.values())
 
-    def _from_disk(self, spec: str, room: int) -> dict[str, SourceFile]:
-        """By real path, so that a file named twice is read once."""
-        try:
-            if _is_pipe(spec):
-                if spec not in self._piped:  # It can be read only once.
-                    with open(os.dup(0) if spec == "-" else spec, "rb") as pipe:
-                        name = "stdin" if spec == "-" else spec
-                        self._piped[spec] = SourceFile(name, pipe.read(room + 1))
-                return {spec: self._piped[spec]}
-            files = {}
-            for path in _paths(spec):
-                with path.open("rb") as file:
-                    # One byte past the limit is enough for the loader to refuse it.
-                    data = file.read(max(room + 1, 0))
-                room -= len(data)
-                files[os.path.realpath(path)] = SourceFile(str(path), data)
-            return files
-        except OSError as error:
-            raise _cannot_read(error, spec) from None
+    async def _from_pipe(self, spec: str, room: int) -> SourceFile:
+        """One read serves every caller, since two would each get a part of the bytes."""
+        if spec not in self._piped:
+            self._piped[spec] = _start_reading(spec, room)
+        data = await asyncio.wrap_future(self._piped[spec])
+        return SourceFile("stdin" if spec == "-" else spec, data)
 
     async def _from_cluster(self, spec: str) -> list[SourceFile]:
         kind, _, rest = spec.partition(":")
@@ -125,7 +121,35 @@ async def load(
 
 
 def _is_pipe(spec: str) -> bool:
-    return spec == "-" or Path(spec).is_fifo()
+    # Unlike `is_fifo`, `exists` raises nothing for a path that may not be looked at.
+    return spec == "-" or (os.path.exists(spec) and Path(spec).is_fifo())
+
+
+def _start_reading(pipe: str, room: int) -> Future[bytes]:
+    """On a daemon thread, so that a writer that never closes it does not hold up the exit."""
+    data: Future[bytes] = Future()
+    data.set_running_or_notify_cancel()  # Now no caller can cancel it for the rest.
+
+    def read() -> None:
+        try:
+            with open(os.dup(0) if pipe == "-" else pipe, "rb") as file:
+                data.set_result(file.read(max(room, 0)))
+        except OSError as error:
+            data.set_exception(error)
+
+    threading.Thread(target=read, daemon=True).start()
+    return data
+
+
+def _from_disk(spec: str, room: int) -> dict[str, SourceFile]:
+    """By real path, so that a file named twice is read once."""
+    files = {}
+    for path in _paths(spec):
+        with path.open("rb") as file:
+            data = file.read(max(room, 0))
+        room -= len(data)
+        files[os.path.realpath(path)] = SourceFile(str(path), data)
+    return files
 
 
 def _paths(spec: str) -> Iterator[Path]:

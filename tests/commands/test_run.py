@@ -1,6 +1,7 @@
 """`kongtui run`, and what is left after a kill."""
 
 import json
+import os
 import signal
 
 import httpx
@@ -73,3 +74,11 @@ def test_a_pause_in_one_process_holds_a_run_in_another(kongtui, fleet, file):
         assert posts(*fleet.gateways) == [1, 1, 1]
         kongtui.json("resume")
         run.said("r2 landed")
+
+
+def test_a_pipe_that_is_never_closed_does_not_hold_up_the_exit(kongtui, fleet, file):
+    os.mkfifo(file)
+    # Opening one end returns when the other has been opened.
+    with kongtui.background("run", "-f", file) as run, file.open("w"):
+        assert run.end(signal.SIGTERM) == 0
+    assert posts(*fleet.gateways) == [0, 0, 0]
