@@ -95,6 +95,8 @@ class Driver:
     async def see(self, *texts):
         """Wait until all are on screen. A text may have been wrapped."""
         await self.wait(lambda: all(text in " ".join(self.text.split()) for text in texts))
+        # A diff comes in batches, and a test must not read on while only its heading is there.
+        await self.wait(lambda: all(w.is_finished for w in self.app.workers if w.group == "diff"))
 
     async def lose(self, text):
         await self.wait(lambda: text not in self.text)
