@@ -17,7 +17,7 @@ from engine.compat.shipped import shipped
 
 def revert(setup: Setup) -> Iterator[Figure]:
     old, new = (setup.write(document(10_000, n), f"{n}.yaml") for n in (0, 10))
-    payload = render(loaded(old), shipped("3.9")).payload
+    payload, other = (render(loaded(path), shipped("3.9")).payload for path in (old, new))
 
     async def once(urls: Sequence[str]) -> tuple[float, float]:
         for path in (old, new):
@@ -29,6 +29,7 @@ def revert(setup: Setup) -> Iterator[Figure]:
             outcome = await engine.apply(plan)
             seconds = time.perf_counter() - started
         assert [delivery.state for delivery in outcome.deliveries] == ["applied"] * len(urls)
+        await post_all(urls, other)  # So that the floor too replaces one config with another.
         return seconds, await post_all(urls, payload)
 
     with ExitStack() as stack:
