@@ -180,8 +180,10 @@ async def test_a_database_that_cannot_be_read_is_not_shown_as_in_sync(bench):
     (gateway,) = await bench.gateways("3.9-postgres")
     engine = await bench.live(shop())
     await bench.lands(engine, 2)
+    await bench.shows(engine, "in-sync")  # Just after a landing it is unknown for a moment.
     gateway.fail(500, path="/routes")
-    assert "500" in bench.view(await bench.shows(engine, "unknown"), gateway).problem
+    await until(lambda: "500" in bench.view(engine.snapshot(), gateway).problem)
+    assert bench.states(engine.snapshot()) == ["unknown"]
     gateway.clear_faults()
     await bench.shows(engine, "in-sync")
 
