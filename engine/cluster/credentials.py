@@ -14,13 +14,13 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
+from engine.backoff import Backoff
 from engine.cluster.exec_plugin import run_plugin
 from engine.cluster.kubeconfig import Context, Entry, Kubeconfig
 from engine.errors import BadInput, KongtuiError
 
-_PAUSE = 1.0
+_PAUSE = Backoff(first=1.0, longest=16.0)
 """The least time between two sign-ins, so that a thousand failing polls run a plugin once."""
-_DOUBLINGS = 4
 _EARLY = 10.0
 _TOKEN_FILE_AGE = 60.0
 _OWN_PROOF = {"token", "tokenFile", "username", "client-certificate", "client-certificate-data"}
@@ -59,8 +59,7 @@ class Credentials:
     def _due(self, attempt: "asyncio.Task[Login | KongtuiError]", refused: Login | None) -> bool:
         last = attempt.result()
         spent = not isinstance(last, Login) or last is refused or time.time() >= last.expires
-        pause: float = _PAUSE * 2 ** min(self._failures, _DOUBLINGS)
-        return spent and time.monotonic() - self._ended >= pause
+        return spent and time.monotonic() - self._ended >= _PAUSE.delay(self._failures + 1)
 
     async def _try(self, again: bool) -> Login | KongtuiError:
         try:

@@ -2,7 +2,6 @@
 
 import asyncio
 import hashlib
-import random
 import re
 import time
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
@@ -11,6 +10,7 @@ from typing import Generic, TypeVar
 
 import msgspec
 
+from engine.backoff import Backoff
 from engine.cluster.api import Api
 from engine.cluster.lease import Claim, locked
 from engine.cluster.shelf import Shelf, Stamp
@@ -21,6 +21,7 @@ from engine.history.store import BODY_GRACE, LOCK_WAIT, Held, decode_ledger
 D = TypeVar("D")
 T = TypeVar("T")
 
+_COLLIDED = Backoff(first=0.02, longest=0.5)
 _TRIES = 40
 
 
@@ -55,7 +56,7 @@ class _Document(Generic[D]):
                     return result
                 if await self._shelf.put(self._name, data, old):
                     return result
-                await _stand_back(attempt)
+                await asyncio.sleep(_COLLIDED.jittered(attempt + 1))
         raise _contended(self._name)
 
     async def _current(self) -> tuple[Stamp | None, bytes, D]:
@@ -109,7 +110,7 @@ class ClusterStore:
             for attempt in range(_TRIES):
                 if await self._shelf.put(name, data, await self._shelf.stamp(name)):
                     return
-                await _stand_back(attempt)
+                await asyncio.sleep(_COLLIDED.jittered(attempt + 1))
         raise _contended(name)
 
     async def get_body(self, digest: str) -> bytes:
@@ -172,10 +173,6 @@ class ClusterStore:
 
 def _short(text: str) -> str:
     return hashlib.sha256(text.encode()).hexdigest()[:24]
-
-
-async def _stand_back(attempt: int) -> None:
-    await asyncio.sleep(random.uniform(0, min(0.5, 0.02 * 2**attempt)))
 
 
 def _contended(name: str) -> StoreError:

@@ -10,6 +10,7 @@ from typing import Generic, TypeVar
 import httpx
 import msgspec
 
+from engine.backoff import Backoff
 from engine.cluster.api import Api, ApiError, Query
 from engine.cluster.objects import Object, Status
 from engine.cluster.resources import Resource
@@ -21,6 +22,9 @@ Key = tuple[str, str]
 """Namespace and name."""
 
 _GONE = 410
+_AFTER_LIST = Backoff(first=0.25, longest=2.0)
+_AFTER_WATCH = Backoff(first=0.25, longest=30.0)
+"""Where listing works and watching does not, each try costs the server a listing."""
 
 
 class _Change(msgspec.Struct):
@@ -80,21 +84,21 @@ class Watch(Generic[S, T]):
 
     async def follow(self) -> None:
         """Keep `items` current after `list`, until cancelled."""
-        delay = 0.0
+        failures = 0
         while True:
             began = time.monotonic()
             try:
                 if not self._version:
                     await self.list()
                 await self._watch()
-                delay = 0.0
+                failures, delay = 0, 0.0
             except Exception as error:  # Whatever it is, an old view must not pass for current.
                 if not isinstance(error, KongtuiError):
                     self._report(f"The watch of {self.resource.kind} failed: {error!r}")
                 elif not (isinstance(error, ApiError) and error.status == _GONE):
                     self._report(f"{error.message} {error.hint}")
-                # Where listing works and watching does not, each try costs the server a listing.
-                delay = min(2 * delay + 0.25, 30.0 if self._version else 2.0)
+                failures += 1
+                delay = (_AFTER_WATCH if self._version else _AFTER_LIST).delay(failures)
                 self._version = ""
             await asyncio.sleep(delay or max(0.0, began + 0.5 - time.monotonic()))
 

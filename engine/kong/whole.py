@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from typing import Any
 
+from engine.backoff import Backoff
 from engine.compat.render import Rendered
 from engine.compat.shipped import RELEASES, shipped
 from engine.config.kinds import KINDS
@@ -16,7 +17,7 @@ from engine.kong.status import Node, read_status
 from engine.kong.tables import read_tables
 
 _ATTEMPTS = 4
-_LONGEST_WAIT = 10.0
+_BACKOFF = Backoff(first=0.25, longest=10.0)
 _EXPORT_TIMEOUT = 120.0
 
 
@@ -55,7 +56,7 @@ async def send_whole(admin: Admin, rendered: Rendered, gate: Callable[[], Awaita
         except GatewayError as failure:
             if not failure.passing:
                 raise
-            await asyncio.sleep(min(failure.retry_after or 0.25 * 2**attempt, _LONGEST_WAIT))
+            await asyncio.sleep(_BACKOFF.delay(attempt + 1, failure.retry_after))
             if await _hash_when_it_answers(admin, timeout) == rendered.hash:
                 return
             crashes += failure.cause == "crashed"
@@ -63,20 +64,20 @@ async def send_whole(admin: Admin, rendered: Rendered, gate: Callable[[], Awaita
                 raise Rejected(explain_config(reply, rendered.settled), reply.status) from None
             if attempt == _ATTEMPTS - 1:
                 raise
-    for pause in (0.1, 0.4, 1.5, 0):
+    for failures in range(_ATTEMPTS):
+        await asyncio.sleep(_BACKOFF.delay(failures))
         if await _hash_when_it_answers(admin, timeout) == rendered.hash:
             return
-        await asyncio.sleep(pause)
     raise GatewayError("broken", "it took the config but reports another hash")
 
 
 async def _hash_when_it_answers(admin: Admin, timeout: float) -> str | None:
     """A worker that is loading a config answers late."""
-    for pause in (0.25, 1.0):
+    for failures in range(1, _ATTEMPTS):
         try:
             return (await read_status(admin, timeout)).hash
         except GatewayError as failure:
             if not failure.passing or failure.cause == "timeout":
                 raise
-        await asyncio.sleep(pause)
+        await asyncio.sleep(_BACKOFF.delay(failures))
     return (await read_status(admin, timeout)).hash

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
 
+from engine.backoff import Backoff
 from engine.errors import KongtuiError
 from engine.kong.admin import Admin, Reply
 from engine.kong.database.hashes import Hash, sealed
@@ -13,8 +14,8 @@ from engine.kong.failures import GatewayError
 
 Gate = Callable[[], Awaitable[None]]
 
-BACKOFF = (0.2, 0.6, 1.5, 3.0)
-_LONGEST_WAIT = 10.0
+BACKOFF = Backoff(first=0.35, longest=10.0)
+_ATTEMPTS = 5
 _VERDICTS = (400, 409, 413)
 
 
@@ -43,7 +44,7 @@ class Sender:
     async def send(self, write: Write, gate: Gate | None = None) -> Failure | None:
         method, path, body = write.request(self._layout, self._plain)
         in_doubt, crashes = False, 0
-        for wait in (*BACKOFF, None):
+        for attempt in range(1, _ATTEMPTS + 1):
             try:
                 if gate:
                     await gate()
@@ -62,9 +63,10 @@ class Sender:
                 break
             in_doubt |= cause.passing
             crashes += cause.cause == "crashed"
-            if wait is None or crashes == 2 or not (cause.passing or cause.cause == "refused"):
+            spent = attempt == _ATTEMPTS or crashes == 2
+            if spent or not (cause.passing or cause.cause == "refused"):
                 break
-            await asyncio.sleep(min(max(wait, cause.retry_after or 0), _LONGEST_WAIT))
+            await asyncio.sleep(BACKOFF.delay(attempt, cause.retry_after))
         # Kong also answers 500 when its database is away. That is no verdict on the entity.
         if in_doubt and await self._look(write) and crashes == 2:
             return Failure(write, failure.error, failure.reply, rejected=True)

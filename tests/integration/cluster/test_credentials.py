@@ -9,6 +9,7 @@ import httpx
 import pytest
 import trustme
 
+from engine.backoff import Backoff
 from engine.cluster import credentials, exec_plugin
 from engine.cluster.api import Api
 from engine.cluster.kubeconfig import Kubeconfig
@@ -25,7 +26,7 @@ VERSION = "client.authentication.k8s.io/v1"
 
 @pytest.fixture(autouse=True)
 def _no_pause_between_sign_ins(monkeypatch):
-    monkeypatch.setattr(credentials, "_PAUSE", 0)
+    monkeypatch.setattr(credentials, "_PAUSE", Backoff(0, 0))
 
 
 class Plugin:

@@ -1,5 +1,6 @@
 import pytest
 
+from engine.backoff import Backoff
 from engine.kong.database import sender
 from tests.integration.kong.database.rig import Rig, Watched, on_simulator, profile_of
 from tests.support.gateways import real_gateways_lock, real_urls
@@ -36,6 +37,6 @@ def _no_sockets(kong):
 @pytest.fixture
 async def faulty(monkeypatch):
     """A simulated gateway, for tests that make it fail. Retries do not wait long."""
-    monkeypatch.setattr(sender, "BACKOFF", (0.001,) * len(sender.BACKOFF))
+    monkeypatch.setattr(sender, "BACKOFF", Backoff(0.001, 0.001))
     async with on_simulator("3.9-postgres") as rig:
         yield rig

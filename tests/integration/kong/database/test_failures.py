@@ -45,8 +45,7 @@ async def test_a_plugin_that_does_not_fit_its_route_is_refused_before_the_route_
 
 @pytest.mark.parametrize("fault", [429, 500, 503, "reset", "apply-then-reset"])
 @pytest.mark.parametrize("method", ["PUT", "POST", "DELETE"])
-async def test_a_passing_failure_is_retried(faulty, monkeypatch, fault, method):
-    monkeypatch.setattr("engine.kong.database.sender._LONGEST_WAIT", 0.001)
+async def test_a_passing_failure_is_retried(faulty, fault, method):
     await faulty.sync(SHOP)
     faulty.gateway.fail(fault, method=method, times=1)
     plan = await faulty.sync(POOL)
