@@ -21,8 +21,9 @@ from engine.compat.lineage import Lineage, Path, schema_in
 from engine.compat.problem import Problem, Problems, error, rewritten, warning
 from engine.compat.profile import Profile
 from engine.compat.renames import moved
+from engine.compat.shorthands import folded
 from engine.compat.values import shown
-from engine.config.kinds import is_grpc
+from engine.config.kinds import KINDS, is_grpc
 from engine.config.model import Entity, Fields
 from engine.config.schema import Field
 from engine.config.typos import did_you_mean
@@ -150,7 +151,7 @@ class Dialect:
         given = {"config": config}
         problems: list[Problem] = []
         fields = self._quirk(given, problems) if self._quirk else given
-        fields = moved(fields, self.to_new)
+        fields = folded(self.schema, moved(fields, self.to_new), self.to_new, problems)
         for old, new in self.to_new.items():
             if value_at(fields, old) is not OMIT:
                 text = f"and {'.'.join(new)} are two names for one field, and differ"
@@ -175,6 +176,8 @@ class Dialect:
         problems: list[Problem] = []
         if self._quirk and self.plugin is None:
             fields = self._quirk(fields, problems)
+        if self.type not in KINDS:
+            fields = folded(self.schema, fields, (), problems)
         fields = self._trim(fields, problems)
         return Settled(fields, fields, problems)
 

@@ -109,12 +109,15 @@ def _descend(field: Field | None, path: Path) -> Field | None:
 def _shorthands(record: Field, at: Path) -> Iterator[tuple[Path, Path]]:
     for name, shorthand in record.shorthands.items():
         # One that fans out, or changes its value's shape, is more than a change of name.
-        targets = shorthand.rules.get("deprecation", {}).get("replaced_with") or ()
-        new = field_at(record, shorthand.replaced_by) if shorthand.replaced_by else None
-        if new and shorthand.replaced_by and len(targets) < 2 and _shape(new) == _shape(shorthand):
-            yield (*at, name), (*at, *shorthand.replaced_by)
+        path = shorthand.replaced_by
+        if path and (new := field_at(record, path)) and same_form(new, shorthand):
+            yield (*at, name), (*at, *path)
     for name, child in record.fields.items():
         yield from _shorthands(child, (*at, name))
+
+
+def same_form(one: Field, other: Field) -> bool:
+    return _shape(one) == _shape(other)
 
 
 def _shape(field: Field) -> str:

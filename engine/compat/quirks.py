@@ -52,7 +52,7 @@ def settler(build: Build, entity_type: str, plugin: str | None) -> Quirk | None:
     if entity_type == "keyauth_credentials":
         return _ignored_ttl if build.dbless and build.release < (3, 5) else _ttl(build)
     if plugin == "session" and not is_legacy(build):
-        return _no_idle_time
+        return _session if build.release >= (3, 2) else _no_idle_time
     if plugin == "http-log":
         return _log_headers(build)
     return {"upstreams": _balancer, "vaults": _vault}.get(entity_type)
@@ -159,6 +159,16 @@ def _no_idle_time(plugin: Fields, _: list[Problem]) -> Fields:
     if isinstance(config, dict) and config.get("cookie_idletime", 0) is None:
         return {**plugin, "config": {"idling_timeout": 0, **config}}
     return plugin
+
+
+def _session(plugin: Fields, problems: list[Problem]) -> Fields:
+    plugin = _no_idle_time(plugin, problems)
+    config = plugin.get("config")
+    if not isinstance(config, dict) or config.get("cookie_samesite") != "off":
+        return plugin
+    text, hint = "is off, but the cookie gets SameSite=Lax", "Write Lax, Strict or None."
+    problems.append(warning("no-effect", "config.cookie_samesite", text, hint))
+    return {**plugin, "config": {**config, "cookie_samesite": "Lax"}}
 
 
 def _with_headers(plugin: Fields, change: Callable[[Any], Any]) -> Fields:

@@ -13,24 +13,24 @@ def moved(fields: Fields, moves: Mapping[Path, Path]) -> Fields:
     """Where both paths hold values and they differ, both stay."""
     for source, target in moves.items():
         value = value_at(fields, source)
-        if value is OMIT or not _has_room(fields, target):
+        if value is OMIT or not has_room(fields, target):
             continue
         present = value_at(fields, target)
         if present is OMIT or (is_empty(present) and not is_empty(value)):
-            fields = _without(_with(fields, target, value), source)
+            fields = _without(with_value(fields, target, value), source)
         elif is_empty(value) or equal(value, present):
             fields = _without(fields, source)
     return fields
 
 
-def _has_room(fields: Fields, path: Path) -> bool:
+def has_room(fields: Fields, path: Path) -> bool:
     around = (value_at(fields, path[:depth], None) for depth in range(1, len(path)))
     return all(value is None or isinstance(value, dict) for value in around)
 
 
-def _with(fields: Fields, path: Path, value: Any) -> Fields:
+def with_value(fields: Fields, path: Path, value: Any) -> Fields:
     name, rest = path[0], path[1:]
-    return {**fields, name: _with(fields.get(name) or {}, rest, value) if rest else value}
+    return {**fields, name: with_value(fields.get(name) or {}, rest, value) if rest else value}
 
 
 def _without(fields: Fields, path: Path) -> Fields:

@@ -11,6 +11,7 @@ from engine.compat.payload import STUB_UPSTREAM, build_payload, is_prehashed, re
 from engine.compat.problem import Collector, Problem, error
 from engine.compat.profile import Profile
 from engine.compat.route_order import escaped_path_problems
+from engine.compat.shorthands import without_echoes
 from engine.config import load
 from engine.config.finding import Finding, worst_first
 from engine.config.kinds import KINDS
@@ -96,6 +97,11 @@ def read_back(
 ) -> Config:
     """The settled config that a gateway's rows stand for. `now` is when they were read."""
     rows = dict(tables)
+    for entity_type in rows.keys() - (KINDS.keys() - {"plugins"}):
+        rows[entity_type] = [
+            without_echoes(profile.schemas.of(entity_type, row.get("name")), row)
+            for row in rows[entity_type]
+        ]
     if quirks.is_legacy(profile.build):
         rows["routes"] = [quirks.with_paths(r, paths.from_legacy) for r in rows.get("routes", ())]
     rows["upstreams"] = [u for u in rows.get("upstreams", ()) if u.get("name") != STUB_UPSTREAM]

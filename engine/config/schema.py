@@ -21,11 +21,17 @@ class Field:
         self.default: Any = rules.get("default")
 
     @property
+    def stands_for(self) -> list[tuple[str, ...]]:
+        """For a shorthand, the paths that it sets, from the record that holds it."""
+        replaced = self.rules.get("deprecation", {}).get("replaced_with") or ()
+        paths = [item["path"] for item in replaced] or [self.rules.get("translate_backwards")]
+        return [tuple(path) for path in paths if path]
+
+    @property
     def replaced_by(self) -> tuple[str, ...] | None:
-        """For a shorthand, the path that it stands for, from the record that holds it."""
-        replaced = self.rules.get("deprecation", {}).get("replaced_with")
-        path = replaced[0]["path"] if replaced else self.rules.get("translate_backwards")
-        return tuple(path) if path else None
+        """For a shorthand that sets one field, that field's path."""
+        paths = self.stands_for
+        return paths[0] if len(paths) == 1 else None
 
 
 def _named(fields: list[Mapping[str, RawSchema]] | None) -> dict[str, Field]:

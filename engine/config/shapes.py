@@ -58,7 +58,7 @@ UNKNOWN = Shape(())
 
 def _plain_move(record: Field, shorthand: Field) -> tuple[str, ...] | None:
     path = shorthand.replaced_by
-    if not path or len(shorthand.rules.get("deprecation", {}).get("replaced_with", ())) > 1:
+    if not path:
         return None
     for name in path:
         if name not in record.fields:

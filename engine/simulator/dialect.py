@@ -124,7 +124,7 @@ class Dialect:
                 validating["instance_name"] = validators.name
                 for item in fields["config"].get("shorthand_fields", ()):
                     for old in item.keys() & _RENAMED.keys():
-                        item[old]["func"] = lambda value, new=_RENAMED[old]: {new: value}
+                        item[old]["func"] = partial(_renamed, old)
         for name in validating.keys() & fields.keys():
             fields[name].get("elements", fields[name])["custom_validator"] = validating[name]
         return {"fields": [fields], "entity_checks": checks, "shorthand_fields": shorthands}
@@ -161,10 +161,14 @@ class Dialect:
 
     def shown(self, entity_type: str, row: Row) -> Row:
         if entity_type == "plugins":
-            return self.node(entity_type, row["name"]).shown(row)
+            return dict(self.node(entity_type, row["name"]).shown(row))
         if row.get("ttl"):
             return row | {"ttl": max(0, int(row["ttl"] - time.time()))}
         return row
+
+
+def _renamed(old: str, value: Any) -> Row:
+    return {_RENAMED[old]: "Lax" if (old, value) == ("cookie_samesite", "off") else value}
 
 
 def _with_checks(schema: RawSchema, later: RawSchema) -> RawSchema:

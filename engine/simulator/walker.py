@@ -19,6 +19,8 @@ chance = random.Random()
 """The source of every generated id and secret. Seed it to repeat a run."""
 
 MISSING = "required field missing"
+# Enterprise's Redis settings: `host:port` under the old name, and records under the new.
+_ADDRESSES = {"cluster_addresses": "ip", "sentinel_addresses": "host"}
 _TYPES: dict[str, tuple[tuple[type, ...], str]] = {
     "string": ((str,), "a string"),
     "integer": ((int,), "an integer"),
@@ -53,7 +55,7 @@ class Node:
         self._rules = [(rule, implied[name]) for name, rule in RULES.items() if name in implied]
         self._auto = [(name, f) for name, f in self.fields.items() if f.rules.get("auto")]
         old = self.shorthands.items()
-        self._moved = {name: path for name, f in old if (path := _moved_to(f.rules))}
+        self._moved = {name: paths for name, f in old if (paths := _moved_to(f.rules))}
 
     @cached_property
     def _defaults(self) -> Row:
@@ -150,20 +152,26 @@ class Node:
         for name in given.keys() & self.shorthands.keys():
             field = self.shorthands[name]
             value, problem = field.walk(given[name])
-            path = self._moved.get(name)
-            new = dig(given, path) if path and "translate_backwards" not in field.rules else None
-            if problem:
+            if problem := problem or self._mismatch(name, value, given):
                 problems[name] = problem
-            elif new and value is not None and new != value:
-                problems[name] = (
-                    "both deprecated and new field are used but their values mismatch: "
-                    f"{name} = {value} vs {'.'.join(path or ())} = {new}"
-                )
-            elif path and new is None:
-                row = merged(row, nested(path, value))
+            elif name in self._moved:
+                for path in self._moved[name]:
+                    if dig(given, path) is None or "translate_backwards" in field.rules:
+                        row = merged(row, nested(path, _as_new(name, value)))
             elif "func" in field.rules and value is not None:
                 row |= field.rules["func"](value)
         return row
+
+    def _mismatch(self, name: str, value: Any, given: Row) -> str | None:
+        if value is None or "translate_backwards" in self.shorthands[name].rules:
+            return None
+        for path in self._moved.get(name, ()):
+            if (new := _as_old(name, dig(given, path))) and new != value:
+                return (
+                    "both deprecated and new field are used but their values mismatch: "
+                    f"{name} = {value} vs {'.'.join(path)} = {new}"
+                )
+        return None
 
     def patched(self, old: Row, changes: Row) -> Row:
         """A PATCH merges records. It replaces everything else, maps too."""
@@ -174,14 +182,18 @@ class Node:
                 row[name] = field.patched(old[name], row[name])
         return old | changes if problems else row
 
-    def shown(self, row: Row) -> Row:
-        """A stored record as the Admin API gives it, with the old spellings next to the new."""
+    def shown(self, row: Any) -> Any:
+        """A stored value as the Admin API gives it, with the old spellings next to the new."""
+        if isinstance(row, list):
+            return list(map(self._parts["elements"].shown, row))
         inner = {k: self.fields[k].shown(row[k]) for k in self._showing_more if row.get(k)}
-        return row | inner | {name: dig(row, path) for name, path in self._moved.items()}
+        echoes = {name: _as_old(name, dig(row, paths[0])) for name, paths in self._moved.items()}
+        return row | inner | echoes
 
     @cached_property
     def _showing_more(self) -> list[str]:
-        return [name for name, f in self.fields.items() if f._moved or f._showing_more]
+        records = {name: f._parts.get("elements", f) for name, f in self.fields.items()}
+        return [name for name, f in records.items() if f._moved or f._showing_more]
 
     def _check(self, check: Row, row: Row, problems: Problems) -> Iterator[str]:
         ((kind, rule),) = check.items()
@@ -222,9 +234,22 @@ def _named(fields: list[Row] | None) -> dict[str, Node]:
     return {name: Node(rules) for item in fields or () for name, rules in item.items()}
 
 
-def _moved_to(rules: RawSchema) -> list[str] | None:
-    replaced = rules.get("deprecation", {}).get("replaced_with")
-    return list(replaced[0]["path"] if replaced else rules.get("translate_backwards", ())) or None
+def _moved_to(rules: RawSchema) -> list[list[str]]:
+    replaced = [item["path"] for item in rules.get("deprecation", {}).get("replaced_with", ())]
+    return replaced or ([rules["translate_backwards"]] if "translate_backwards" in rules else [])
+
+
+def _as_new(shorthand: str, value: Any) -> Any:
+    if shorthand not in _ADDRESSES or value is None:
+        return value
+    parts = (address.rpartition(":") for address in value)
+    return [{_ADDRESSES[shorthand]: h, "port": int(p) if p.isdecimal() else p} for h, _, p in parts]
+
+
+def _as_old(shorthand: str, value: Any) -> Any:
+    if shorthand not in _ADDRESSES or value is None:
+        return value
+    return [f"{node.get(_ADDRESSES[shorthand])}:{node.get('port')}" for node in value]
 
 
 def _filled(value: Any) -> bool:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 from urllib.parse import quote
 
+from engine.compat.shorthands import without_echoes
 from engine.config.hashes import HASHED_FIELD
 from engine.config.kinds import LONGEST_TTL
 from engine.kong.database.hashes import Hash, hash_in, needs_plain
@@ -79,6 +80,8 @@ class Write:
         return Request("PATCH", self.path, _without(whole, *_NOT_PATCHED, *kept))
 
     def _sendable(self, row: Row, layout: Layout) -> Row:
+        schema = layout.schemas.of(self.type, row.get("name"))
+        row = without_echoes(schema, row)
         body = _without(row, *_SET_BY_KONG)
         if self.type == "certificates":
             body.pop("snis", None)

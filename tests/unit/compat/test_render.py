@@ -51,11 +51,12 @@ def test_either_spelling_reaches_each_version_in_its_own(name, old, new, last_ol
     assert "rewritten" in {f.rule for f in render(plugin(name, **new), shipped(last_old)).findings}
 
 
-def test_an_old_name_whose_meaning_changed_is_not_adapted():
+def test_an_old_name_whose_meaning_changed_is_sent_as_kong_reads_it():
     checked = plugin("session", secret="s", cookie_samesite="off")
 
     assert said(checked, "2.8") == []
-    assert said(checked, "3.9") == [("error", "unknown-value", "config.cookie_samesite")]
+    assert said(checked, "3.9") == [("warning", "no-effect", "config.cookie_samesite")]
+    assert settings_for(checked, "3.9") == {"secret": "s", "cookie_same_site": "Lax"}
     assert settings_for(plugin("session", cookie_idletime=None), "3.9") == {"idling_timeout": 0}
 
 
