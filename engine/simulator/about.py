@@ -1,18 +1,15 @@
 """What a gateway says about itself."""
 
 import time
-from typing import TYPE_CHECKING
 
+from engine.simulator.node import Node
 from engine.simulator.wire import Row
-
-if TYPE_CHECKING:
-    from engine.simulator.gateway import Gateway
 
 _STATES = ("accepted", "active", "handled", "reading", "waiting", "writing")
 _CACHES = {"kong": 5, "kong_locks": 8, "kong_core_db_cache": 128, "kong_db_cache": 128}
 
 
-def root(gateway: "Gateway") -> Row:
+def root(gateway: Node) -> Row:
     build, database = gateway.dialect.build, gateway.database
     modern = build.release >= (3, 0)
     settings: Row = {
@@ -32,13 +29,14 @@ def root(gateway: "Gateway") -> Row:
         "worker_consistency": "strict",  # Unlike Kong's, this proxy never lags behind a write.
         "worker_state_update_frequency": 5,
     }
-    for api, listener in gateway.listen.items():
+    tls = [("proxy", gateway.listen_tls)] if gateway.listen_tls else []
+    for api, listener in [*gateway.listen.items(), *tls]:
         ip, port = listener.split()[0].split(":")
         ssl = listener.endswith(" ssl")
-        settings[f"{api}_listen"] = [listener]
-        settings[f"{api}_listeners"] = [
+        settings.setdefault(f"{api}_listen", []).append(listener)
+        settings.setdefault(f"{api}_listeners", []).append(
             {"listener": listener, "ip": ip, "port": int(port), "ssl": ssl, "http2": False}
-        ]
+        )
     if modern:
         settings |= {"router_flavor": build.router_flavor, "lmdb_map_size": "2048m", "wasm": False}
     if gateway.boot_config is not None:
@@ -66,7 +64,7 @@ def _nginx_size(size: int) -> str:
     return f"{size >> 20}m" if size and size % 2**20 == 0 else str(size)
 
 
-def status(gateway: "Gateway") -> Row:
+def status(gateway: Node) -> Row:
     body: Row = {
         "server": {f"connections_{state}": 1 for state in _STATES}
         | {"total_requests": gateway.run.total_requests},
@@ -85,7 +83,7 @@ def status(gateway: "Gateway") -> Row:
     return body
 
 
-def data_plane(control_plane: "Gateway", plane: "Gateway") -> Row:
+def data_plane(control_plane: Node, plane: Node) -> Row:
     now = int(time.time())
     return {
         "id": plane.node_id,

@@ -3,7 +3,6 @@
 import asyncio
 import hashlib
 from collections.abc import Mapping
-from typing import TYPE_CHECKING
 from urllib.parse import unquote
 
 import msgspec
@@ -12,6 +11,7 @@ from engine.simulator import about, declarative
 from engine.simulator.dialect import ENV_VAULT, Dialect
 from engine.simulator.entities import Entities, offset, page
 from engine.simulator.faults import busy
+from engine.simulator.node import Node
 from engine.simulator.wire import (
     JSON,
     Refusal,
@@ -26,13 +26,10 @@ from engine.simulator.wire import (
     unexpected,
 )
 
-if TYPE_CHECKING:
-    from engine.simulator.gateway import Gateway
-
 _ONLY_WHEN = "this endpoint is only available when Kong is configured to"
 
 
-def status_api(gateway: "Gateway", request: Request) -> Reply:
+def status_api(gateway: Node, request: Request) -> Reply:
     if request.path == "/status":
         return json_reply(200, about.status(gateway))
     if request.path != "/status/ready" or gateway.dialect.release < (3, 3):
@@ -45,7 +42,7 @@ def status_api(gateway: "Gateway", request: Request) -> Reply:
 
 
 async def admin_api(
-    gateway: "Gateway", request: Request, query: Mapping[str, str], body: bytes
+    gateway: Node, request: Request, query: Mapping[str, str], body: bytes
 ) -> Reply:
     if gateway.token is not None and request.headers.get("Kong-Admin-Token") != gateway.token:
         return say(401, "Invalid credentials. Token or User credentials required")
@@ -117,9 +114,7 @@ def _arguments(request: Request, body: bytes) -> Row:
         raise Refusal(400, "Cannot parse JSON body") from None
 
 
-async def _push(
-    gateway: "Gateway", request: Request, query: Mapping[str, str], body: bytes
-) -> Reply:
+async def _push(gateway: Node, request: Request, query: Mapping[str, str], body: bytes) -> Reply:
     dialect = gateway.dialect
     if gateway.rejecting:
         raise declarative.invalid({"error": "this gateway rejects every config"})

@@ -39,7 +39,7 @@ def _rank(entry: _Entry) -> tuple[Any, ...]:
     route = entry.route
     hosts = route["hosts"] or ()
     return (
-        sum(bool(route[name]) for name in ("methods", "hosts", "headers", "paths")),
+        sum(bool(route[name]) for name in ("methods", "hosts", "headers", "paths", "snis")),
         bool(hosts) and not any("*" in host for host in hosts),
         len(route["headers"] or ()),
         entry.regex is not None,
@@ -56,6 +56,7 @@ def _matches(entry: _Entry, request: Request) -> bool:
     return (
         request.method in (route["methods"] or [request.method])
         and any(fnmatchcase(name, want) for want in route["hosts"] or ["*"] for name in names)
+        and (request.sni is None or request.sni in (route["snis"] or [request.sni]))
         and all(
             headers.get(name, "").lower() in map(str.lower, values)
             for name, values in (route["headers"] or {}).items()
@@ -69,7 +70,7 @@ def proxy(dialect: Dialect, store: Store, request: Request, query: Mapping[str, 
     route = next((e.route for e in store.derived["router"] if _matches(e, request)), None)
     if route is None:
         return say(404, "no Route matched with those values")
-    if "http" not in route["protocols"]:
+    if request.sni is None and "http" not in route["protocols"]:
         return say(route["https_redirect_status_code"], "Please use HTTPS protocol")
     consumer = None
     for name, login in (("key-auth", _by_key), ("basic-auth", _by_password)):

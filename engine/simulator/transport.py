@@ -6,10 +6,11 @@ from typing import TypeVar
 
 import httpx
 
-from engine.simulator.gateway import PORTS, Gateway
-from engine.simulator.wire import Reply
+from engine.simulator.gateway import Gateway
+from engine.simulator.node import PORTS, TLS_PROXY_PORT
+from engine.simulator.wire import Api, Reply
 
-_APIS = {port: api for api, port in PORTS.items()}
+_APIS: dict[int, Api] = {TLS_PROXY_PORT: "proxy", **{port: api for api, port in PORTS.items()}}
 T = TypeVar("T")
 
 
@@ -26,7 +27,9 @@ class Transport(httpx.AsyncBaseTransport):
         if self.down or api is None or not self.gateway.serves(api):
             raise httpx.ConnectError("All connection attempts failed", request=request)
         target = request.url.raw_path.decode()
-        work = self.gateway.handle(api, request.method, target, request.headers, body)
+        secure = request.url.port == TLS_PROXY_PORT
+        sni = request.extensions.get("sni_hostname", "") if secure else None
+        work = self.gateway.handle(api, request.method, target, request.headers, body, sni)
         reply = await self.read(work, request)
         return httpx.Response(
             reply.status, headers=reply.headers, stream=_Body(self, request, reply)

@@ -24,6 +24,8 @@ class Request:
     query: str
     headers: Mapping[str, str]
     """Names match in any case."""
+    sni: str | None = None
+    """None without TLS, and empty if the client named no server."""
 
 
 @dataclass(slots=True)

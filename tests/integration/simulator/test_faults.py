@@ -130,3 +130,38 @@ async def test_a_restart_loses_the_push_in_flight(gateway, client):
 async def test_rejecting(gateway, client):
     gateway.rejecting = True
     assert ((await push(client)).status_code, gateway.hash) == (400, EMPTY)
+
+
+async def test_odd_replies_differ_from_each_other_and_repeat_with_their_seed(gateway, client):
+    async def bodies(seed):
+        gateway.clear_faults()
+        gateway.fail("odd", seed=seed)
+        return [(await client.get("/schemas/snis")).content for _ in range(20)]
+
+    usual = (await client.get("/schemas/snis")).content
+    odd = await bodies(1)
+    assert usual not in odd
+    assert len(set(odd)) > 10
+    assert await bodies(1) == odd != await bodies(2)
+
+
+@pytest.mark.parametrize("kind", ["odd-refusal", "echo", "huge"])
+async def test_odd_refusals_apply_nothing(gateway, client, kind):
+    gateway.fail(kind)
+    assert ((await push(client)).status_code, gateway.hash) == (400, EMPTY)
+
+
+async def test_endless_pages_spoil_only_lists(gateway, client):
+    gateway.fail("endless-pages", seconds=0)
+    assert len({(await client.get("/routes?size=5")).json()["offset"] for _ in range(3)}) == 3
+    assert "server" in (await client.get("/status")).json()
+
+
+async def test_a_database_outage_loses_an_answer_and_ends_by_itself():
+    gateway = Gateway("3.9-postgres")
+    gateway.fail("database-outage", method="PUT", times=1, seconds=0.2)
+    async with httpx.AsyncClient(base_url="http://kong:8001", transport=Transport(gateway)) as kong:
+        assert (await kong.put("/consumers/a", json={})).status_code == 500
+        assert not gateway.database_reachable
+        await until(lambda: gateway.database_reachable)
+        assert (await kong.get("/consumers/a")).status_code == 200
