@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from fnmatch import fnmatchcase
 from typing import NamedTuple
 
-from engine.compat import regexes
 from engine.config.model import Entity
 from engine.config.values import texts
+from engine.routing import regexes
 
 _STREAM = frozenset(("tcp", "tls", "tls_passthrough", "udp"))
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping
 from itertools import combinations
 from typing import Any
 
-from engine.compat import names, regexes
+from engine.compat import names
 from engine.compat.defaults import value_at
 from engine.compat.dialect import Dialect
 from engine.compat.problem import Problem, error, listed, warning
@@ -13,6 +13,7 @@ from engine.compat.profile import Build
 from engine.compat.quirks import proxies_without_database
 from engine.compat.values import is_vault_reference
 from engine.config.model import Fields
+from engine.routing import regexes
 
 _PERIODS = ("second", "minute", "hour", "day", "month", "year")
 _FLOWS = tuple(

@@ -3,10 +3,10 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from engine.compat import paths
 from engine.compat.lineage import Path
 from engine.compat.problem import Problem, error, rewritten, warning
 from engine.compat.profile import Build
+from engine.config import paths
 from engine.config.kinds import LONGEST_TTL
 from engine.config.model import Entity, Fields
 

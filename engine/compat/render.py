@@ -5,14 +5,14 @@ import time
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 
-from engine.compat import paths, quirks
+from engine.compat import quirks
 from engine.compat.dialect import Dialects
 from engine.compat.payload import STUB_UPSTREAM, build_payload, is_prehashed, references_of
 from engine.compat.problem import Collector, Problem, error
 from engine.compat.profile import Profile
 from engine.compat.route_order import escaped_path_problems
 from engine.compat.shorthands import without_echoes
-from engine.config import load
+from engine.config import load, paths
 from engine.config.finding import Finding, worst_first
 from engine.config.kinds import KINDS
 from engine.config.model import DEFAULT_OWNER, Config, Entity, Fields

@@ -6,7 +6,6 @@ from itertools import chain, islice, product
 from operator import itemgetter
 from typing import Any
 
-from engine.compat import paths
 from engine.compat.overlap import (
     Matchers,
     RoutePath,
@@ -16,6 +15,7 @@ from engine.compat.overlap import (
     share_requests,
 )
 from engine.compat.problem import Problem, error, warning
+from engine.config import paths
 from engine.config.model import Config, Entity, canonical_json
 from engine.config.values import texts
 

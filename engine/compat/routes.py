@@ -3,15 +3,16 @@
 from collections.abc import Iterator
 from typing import Any
 
-from engine.compat import paths, regexes
 from engine.compat.names import stray_percent
 from engine.compat.problem import Problem, error, listed, warning
 from engine.compat.profile import Build
 from engine.compat.quirks import is_legacy
 from engine.compat.values import shown
+from engine.config import paths
 from engine.config.kinds import is_grpc
 from engine.config.model import Fields
 from engine.config.values import texts
+from engine.routing import regexes
 
 _NETS = ("sources", "destinations")
 _HTTP = ("paths", "hosts", "methods", "headers")

@@ -6,11 +6,12 @@ import re
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from engine.compat import lua, regexes
+from engine.compat import lua
 from engine.compat.problem import Problem, Problems, error, listed
 from engine.config.schema import Field
 from engine.config.typos import did_you_mean
 from engine.config.values import equal
+from engine.routing import regexes
 
 Check = Callable[[Any], Problems]
 Test = tuple[Callable[[Any], object], Callable[[Any], Problem]]

@@ -6,7 +6,9 @@ import re
 
 import pytest
 
-from engine.compat import lua, paths, regexes
+from engine.compat import lua
+from engine.config import paths
+from engine.routing import regexes
 from tests.unit.compat.checking import findings, profile, routes, said, sent
 
 TRADITIONAL = profile("3.9", router_flavor="traditional")

@@ -1,17 +1,16 @@
-"""Route regexes: whether Kong's two engines can read one, and whether two can match one path.
+"""Reads a route's regex: whether Kong's two engines accept it, and which paths it matches.
 
 Kong checks a regex with PCRE, and the default 3.x router then runs it with Rust's regex crate.
-Python's `re` agrees with neither, and could be made to backtrack for minutes.
+This module reasons about a regex. `patterns` runs one on a request.
 """
 
 import re
 import string
-from dataclasses import dataclass
 from functools import cached_property, lru_cache
 
-_ANY = (1 << 256) - 1
-_MAX_COPIES = 64
-_MAX_STATES = 2000
+from engine.routing.automaton import ANY_BYTE, AT_END, AT_START, Machine, Node, Repeat
+from engine.routing.uri import octets
+
 _MAX_DEPTH = 100
 
 
@@ -24,7 +23,8 @@ _CLASSES = {
     "w": _bits(string.ascii_letters + string.digits + "_"),
     "s": _bits(string.whitespace),
 }
-_CLASSES |= {letter.upper(): _ANY ^ bits for letter, bits in _CLASSES.items()}
+_CLASSES |= {letter.upper(): ANY_BYTE ^ bits for letter, bits in _CLASSES.items()}
+_UPPER = _bits(string.ascii_uppercase)
 _CONTROLS = dict(zip("afnrt", "\a\f\n\r\t", strict=True))
 
 _ESCAPE = r"\\Q.*?(?:\\E|\Z)|\\[xpPgko]\{[^}]*\}|\\x[\da-fA-F]{2}|\\[pPc].|\\."
@@ -41,23 +41,12 @@ _TOKEN = re.compile(
 _MEMBER = re.compile(rf"(\[:\^?\w+:\]|{_ESCAPE}|.)(?:-(?=.)({_ESCAPE}|.))?", re.DOTALL)
 
 
-@dataclass(frozen=True, slots=True)
-class _Repeat:
-    item: "_Node"
-    least: int
-    most: int | None
-
-
-# A set of bytes, literal text, alternatives that are each a sequence, a repeat, or the path's end.
-_Node = int | str | list[list["_Node"]] | _Repeat | None
-
-
 class _Broken(Exception):
     pass
 
 
 class Regex:
-    """A regex as Kong runs it on a path: anchored at the start, and open at the end."""
+    """A regex as Kong runs it on a path: anchored at the start, and open at the end. In octets."""
 
     def __init__(self, text: str) -> None:
         self.broken = ""
@@ -66,25 +55,29 @@ class Regex:
         """What it uses that Rust's engine lacks."""
         self.exact = True
         """False if it has parts that are taken to match more than they do."""
-        self._tree: list[list[_Node]] = [[]]
+        self._tree: list[list[Node]] = [[]]
         try:
-            self._parse(text.encode().decode("latin-1"))
+            self._parse(text)
         except _Broken as why:
             self.broken, self._tree = str(why), [[0]]
 
     @property
     def prefix(self) -> str:
-        """Text that every match starts with, as UTF-8 bytes read as Latin-1."""
+        """Text that every match starts with."""
         first = self._tree[0][:1] if len(self._tree) == 1 else []
         return first[0] if first and isinstance(first[0], str) else ""
 
+    @property
+    def has_branches(self) -> bool:
+        return len(self._tree) > 1
+
     def overlaps(self, other: "Regex") -> bool:
         """Whether some path matches both."""
-        mine, theirs = self._machine, other._machine
+        mine, theirs = self.machine, other.machine
         seen, waiting = {(0, 0)}, [(0, 0)]
         while waiting:
             (a_steps, a_ends), (b_steps, b_ends) = map(
-                _Machine.closure, (mine, theirs), waiting.pop()
+                Machine.closure, (mine, theirs), waiting.pop()
             )
             if a_ends and b_ends:
                 return True
@@ -94,42 +87,51 @@ class Regex:
         return False
 
     @cached_property
-    def _machine(self) -> "_Machine":
-        return _Machine(self._tree)
+    def machine(self) -> "Machine":
+        return Machine(self._tree)
 
     def _lacks(self, feature: str) -> None:
         self.pcre_only = self.pcre_only or feature
 
     def _parse(self, text: str) -> None:
         group = self._tree
-        outer: list[list[list[_Node]]] = []
+        outer: list[list[list[Node]]] = []
         names: set[str] = set()
         repeatable = False
+        # Whether each open group ignores case.
+        caseless = [False]
         for token in _TOKEN.finditer(text):
             kind, word, sequence = token.lastgroup, token[0], group[-1]
-            if kind == "text":
+            if word == "(?i)":
+                caseless[-1] = True
+                sequence.append("")
+            elif kind == "text" and caseless[-1]:
+                sequence.append([[_both_cases(1 << ord(char)) for char in word]])
+            elif kind == "text":
                 sequence.append(word)
             elif kind == "escape":
                 sequence.append(self._escape(word))
             elif kind == "set":
-                sequence.append(self._set(word))
+                sequence.append(self._set(word, caseless[-1]))
             elif kind == "repeat":
                 if not repeatable:
                     raise _Broken(f"{word} has nothing to repeat")
                 sequence.append(_repeat(sequence.pop(), word))
             elif kind == "special":
                 self._special(word)
-                sequence.append(_Repeat(_ANY, 0, None))
+                sequence.append(Repeat(ANY_BYTE, 0, None))
             elif kind == "open":
                 if len(outer) == _MAX_DEPTH:
                     raise _Broken(f"groups nest more than {_MAX_DEPTH} deep")
                 outer.append(group)
+                caseless.append(caseless[-1] or word == "(?i:")
                 group = [[]]
                 sequence.append(group if self._consumes(word, names) else "")
             elif word == ")":
                 if not outer:
                     raise _Broken("a ) closes nothing")
                 group = outer.pop()
+                caseless.pop()
             elif word == "|":
                 group.append([])
             else:
@@ -138,14 +140,14 @@ class Regex:
         if outer:
             raise _Broken("a ( is never closed")
 
-    def _symbol(self, char: str) -> _Node:
+    def _symbol(self, char: str) -> Node:
         if char == "[":
             raise _Broken("a [ is never closed")
         if char == "\\":
             raise _Broken("it ends in a backslash")
         if char == "{":
             self._lacks("a { that is not escaped")
-        return {".": _ANY, "$": None, "^": 0}.get(char, char)
+        return {".": ANY_BYTE, "$": AT_END, "^": AT_START}.get(char, char)
 
     def _consumes(self, opening: str, names: set[str]) -> bool:
         if named := re.fullmatch(r"\(\?P?[<'](\w+)[>']", opening):
@@ -158,7 +160,7 @@ class Regex:
             self._lacks("look-behind" if "<" in opening else "look-ahead")
             self.exact = False
             return False
-        elif opening not in ("(", "(?:"):
+        elif opening not in ("(", "(?:", "(?i:"):
             self._special(opening)
         return True
 
@@ -167,7 +169,7 @@ class Regex:
         if not re.fullmatch(r"\(\?[imsxU-]+[:)]", word):
             self._lacks(f"the construct {word}")
 
-    def _escape(self, word: str) -> _Node:
+    def _escape(self, word: str) -> Node:
         letter = word[1]
         if letter in _CLASSES:
             return _CLASSES[letter]
@@ -180,15 +182,17 @@ class Regex:
         if letter in "zZ":
             if letter == "Z":
                 self._lacks("the escape \\Z")
-            return None
+            return AT_END
+        if letter == "A":
+            return AT_START
         if letter in "123456789gk":
             self._lacks("a back-reference")
-        elif letter not in "AbBvxpP":
+        elif letter not in "bBvxpP":
             self._lacks(f"the escape \\{letter}")
         self.exact = False
-        return _Repeat(_ANY, 0, None)
+        return Repeat(ANY_BYTE, 0, None)
 
-    def _set(self, word: str) -> int:
+    def _set(self, word: str, caseless: bool) -> int:
         negated = word[1] == "^"
         bits, known = 0, True
         for low, high in _MEMBER.findall(word[1 + negated : -1]):
@@ -205,87 +209,41 @@ class Regex:
             known = known and all(ends)
             bits |= ends[0] | ends[-1] | (_bits("-") if high else 0)
         self.exact = self.exact and known
-        return _ANY if not known else _ANY ^ bits if negated else bits
+        bits = _both_cases(bits) if caseless else bits
+        return ANY_BYTE if not known else ANY_BYTE ^ bits if negated else bits
 
     def _member(self, word: str) -> int:
         """No bits if it is not known which."""
         if len(word) == 1:
             return 1 << ord(word)
         node = self._escape(word) if word[0] == "\\" else None
-        return node if isinstance(node, int) else 0
+        return node if isinstance(node, int) and node > 0 else 0
 
 
-def _repeat(item: _Node, word: str) -> _Repeat:
+def _both_cases(bits: int) -> int:
+    return bits | (bits & _UPPER) << 32 | (bits >> 32) & _UPPER
+
+
+def _repeat(item: Node, word: str) -> Repeat:
     if word[0] != "{":
-        return _Repeat(item, int(word[0] == "+"), 1 if word[0] == "?" else None)
+        return Repeat(item, int(word[0] == "+"), 1 if word[0] == "?" else None)
     least, comma, most = word[1 : word.index("}")].partition(",")
     if most and int(most) < int(least):
         raise _Broken(f"the count {word} runs backwards")
-    return _Repeat(item, int(least), int(most) if most else None if comma else int(least))
+    return Repeat(item, int(least), int(most) if most else None if comma else int(least))
 
 
-class _Machine:
-    """A nondeterministic automaton over bytes. State 0 starts, and state 1 takes any rest."""
-
-    _FREE, _AT_END = -1, -2
-
-    def __init__(self, tree: _Node) -> None:
-        self._edges: list[list[tuple[int, int]]] = [[], [(_ANY, 1)]]
-        self._closures: dict[int, tuple[list[tuple[int, int]], bool]] = {}
-        self._edges[self._add(tree, 0)].append((self._FREE, 1))
-
-    def _step(self, state: int, bits: int) -> int:
-        self._edges[state].append((bits, len(self._edges)))
-        self._edges.append([])
-        return len(self._edges) - 1
-
-    def _add(self, node: _Node, state: int) -> int:
-        if len(self._edges) > _MAX_STATES:
-            self._edges[state].append((self._FREE, 1))
-        elif node is None or isinstance(node, int):
-            state = self._step(state, self._AT_END if node is None else node)
-        elif isinstance(node, str):
-            for char in node:
-                state = self._step(state, 1 << ord(char))
-        elif isinstance(node, list):
-            start, state = state, self._step(state, 0)
-            for sequence in node:
-                at = self._step(start, self._FREE)
-                for item in sequence:
-                    at = self._add(item, at)
-                self._edges[at].append((self._FREE, state))
-        else:
-            state = self._add_repeat(node, state)
-        return state
-
-    def _add_repeat(self, repeat: _Repeat, state: int) -> int:
-        for _ in range(min(repeat.least, _MAX_COPIES)):
-            state = self._add(repeat.item, state)
-        if repeat.most is None or repeat.most > _MAX_COPIES:
-            loop = self._step(state, self._FREE)
-            self._edges[self._add(repeat.item, loop)].append((self._FREE, loop))
-            return self._step(loop, self._FREE)
-        end = self._step(state, self._FREE)
-        for _ in range(repeat.most - repeat.least):
-            state = self._add(repeat.item, state)
-            self._edges[state].append((self._FREE, end))
-        return end
-
-    def closure(self, state: int) -> tuple[list[tuple[int, int]], bool]:
-        """The steps that can take the next byte, and whether the path may end here."""
-        if state not in self._closures:
-            seen, waiting, steps = {(state, False)}, [(state, False)], []
-            while waiting:
-                at, ended = waiting.pop()
-                for bits, to in self._edges[at]:
-                    after = to, ended or bits == self._AT_END
-                    if bits > 0 and not ended:
-                        steps.append((bits, to))
-                    elif bits < 0 and after not in seen:
-                        seen.add(after)
-                        waiting.append(after)
-            self._closures[state] = steps, any(at == 1 for at, _ in seen)
-        return self._closures[state]
+_parse = lru_cache(maxsize=20_000)(Regex)
 
 
-parse = lru_cache(maxsize=20_000)(Regex)
+def parse(text: str) -> Regex:
+    return _parse(octets(text))
+
+
+def of_octets(pattern: str, *, anchored: bool = False) -> Regex:
+    """A regex that may match anywhere in a text, unless it is `anchored` or starts with `^`."""
+    if anchored:
+        return _parse(pattern)
+    if pattern.startswith("^") and not (rest := _parse(pattern[1:])).has_branches:
+        return rest
+    return _parse(f".*(?:{pattern})")

@@ -1,0 +1,1 @@
+"""Which route and plugins a request meets, and what a change does to requests. Pure."""
