@@ -9,9 +9,10 @@ from typing import Any, Literal
 import msgspec
 
 from engine.config.hashes import HASHED_FIELD, stored_form
-from engine.config.kinds import KINDS, LONGEST_TTL
+from engine.config.kinds import KINDS, LONGEST_TTL, kind_of
 from engine.config.mask import CHANGED_MASK, MASK
 from engine.config.model import Config, Entity, Fields
+from engine.config.references import as_written, readable, target_of
 from engine.config.secrets import Masker
 from engine.config.values import equal
 
@@ -40,6 +41,7 @@ class _Sides:
     before: Config
     after: Config
     ids: bool
+    every_id: bool = False
 
     def pairs(self) -> Iterator[tuple[Entity | None, Entity | None]]:
         """The entities that differ, types in dependency order."""
@@ -59,8 +61,17 @@ class _Sides:
 
     def _same(self, old: Entity, new: Entity) -> bool:
         if old.hashed == new.hashed and _equal(old.fields, new.fields):
-            return True
+            return not (self.every_id and any(self._new_parents(old, new)))
         return _equal(*self.comparable(old, new))
+
+    def _new_parents(self, old: Entity, new: Entity) -> Iterator[tuple[str, str, str]]:
+        """Each reference that still reads the same, though it names another id, with both ids."""
+        for name in kind_of(old.type).references:
+            if name in old.fields and old.fields[name] == new.fields.get(name):
+                was, now = target_of(self.before, old, name), target_of(self.after, new, name)
+                # Under one key, ids differ only if a stated one does.
+                if was and now and was.fields.get("id") != now.fields.get("id"):
+                    yield name, was.id, now.id
 
     def comparable(self, old: Entity, new: Entity) -> tuple[Fields, Fields]:
         """Both entities' fields, without the differences that mean nothing."""
@@ -68,8 +79,15 @@ class _Sides:
         a.pop("id", None)
         b.pop("id", None)
         counts = self.ids and old.type in _STABLE_IDS and old.named and new.named
-        if counts and old.id.lower() != new.id.lower():
+        if (counts or self.every_id) and old.id.lower() != new.id.lower():
             a["id"], b["id"] = old.id, new.id
+        for name in kind_of(old.type).references:
+            if a.get(name) != b.get(name):
+                for fields, config, entity in ((a, self.before, old), (b, self.after, new)):
+                    if name in fields:
+                        fields[name] = as_written(config, entity, name)
+        for name, was, now in self._new_parents(old, new) if self.every_id else ():
+            a[name], b[name] = {"id": was}, {"id": now}
         if old.hashed != new.hashed and old.type in HASHED_FIELD:
             name = HASHED_FIELD[old.type]
             plain, hashed, config = (b, old, self.before) if old.hashed else (a, new, self.after)
@@ -104,7 +122,8 @@ class Change:
             old, new = self._sides.comparable(self.before, self.after)
             paths = _changed_paths(old, new)
         else:
-            old, new = (entity.fields if entity else {} for entity in (self.before, self.after))
+            sides = (self._sides.before, self.before), (self._sides.after, self.after)
+            old, new = (readable(config, e).fields if e else {} for config, e in sides)
             paths = {()}
         leaves = (leaf for path in paths for leaf in _leaves(path, _at(old, path), _at(new, path)))
         return sorted((self._shown(*leaf) for leaf in leaves), key=lambda change: change.path)
@@ -121,9 +140,14 @@ class Change:
         return "null" if value is None else self._masker.value(entity, path, value)
 
 
-def diff(before: Config, after: Config, masker: Masker, *, ids: bool = True) -> list[Change]:
-    """Both configs have had the defaults of one profile taken out."""
-    sides, changes = _Sides(before, after, ids), []
+def diff(
+    before: Config, after: Config, masker: Masker, *, ids: bool = True, every_id: bool = False
+) -> list[Change]:
+    """Both configs have had the defaults of one profile taken out.
+
+    `every_id` is for two states of one database, where any change of an id is a write.
+    """
+    sides, changes = _Sides(before, after, ids, every_id), []
     for old, new in sides.pairs():
         action: Action = "update" if old and new else "create" if new else "delete"
         if entity := new or old:

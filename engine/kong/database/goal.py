@@ -103,8 +103,9 @@ class Goal:
         if entity.hashed and isinstance(secret, str):
             owner = self._wanted.of("consumers").get(str(entity.fields.get("consumer")))
             secret = Hash(secret, consumer and (owner.id if owner else consumer))
-        if stored and Hash(str(secret), consumer) == stored:
-            secret = stored  # A dump gives the hash, and does not say that it is one.
+        text = secret.text if isinstance(secret, Hash) else str(secret)
+        if stored and Hash(text, consumer) == stored:
+            secret = stored  # A dump need not say that it is a hash, nor give its consumer's id.
         if isinstance(secret, Hash) and (secret != stored or secret.consumer != consumer):
             secret = self._keys.recover(entity.type, row, secret) or secret
         if isinstance(secret, str) and stored and stored.matches(secret):

@@ -9,6 +9,7 @@ from engine.compat.render import Rendered
 from engine.config.kinds import KINDS, kind_of
 from engine.config.link import identity_key
 from engine.config.model import Config, Entity
+from engine.kong.database.hashes import hash_in
 from engine.kong.database.layout import (
     Group,
     Layout,
@@ -107,9 +108,18 @@ class Matcher:
         return entity.key != identity_key(entity.type, entity.fields)
 
     def _salted(self) -> set[object]:
-        """The consumers whose ids are part of a password's hash."""
+        """The consumers whose ids are part of a password's hash.
+
+        A hash that the database has already was made with the id that its consumer has there.
+        """
         credentials = self._wanted.of("basicauth_credentials").values()
-        return {entity.fields.get("consumer") for entity in credentials if entity.hashed}
+        rows = self._live["basicauth_credentials"].values()
+        stored = {found.text for row in rows if (found := hash_in("basicauth_credentials", row))}
+        return {
+            entity.fields.get("consumer")
+            for entity in credentials
+            if entity.hashed and str(entity.fields.get("password")) not in stored
+        }
 
     def _find_clashes(
         self, matches: Iterable[Match], table: Table, holders: Mapping[Group, Mapping[object, str]]

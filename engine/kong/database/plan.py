@@ -1,21 +1,26 @@
 """Decides what to write to a database, and what stands in the way. It sends nothing."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 from engine.compat.profile import Profile
 from engine.compat.render import Rendered
+from engine.config.diff import Change, diff
 from engine.config.finding import Finding, worst_first
 from engine.config.hashes import HASHED_FIELD, basic_auth_hash
 from engine.config.model import Config, Entity
+from engine.config.secrets import Masker
 from engine.config.shapes import Shapes
+from engine.config.values import as_set
+from engine.errors import Refused
 from engine.kong.database.findings import Findings, label_of
 from engine.kong.database.goal import Goal
 from engine.kong.database.hashes import Hash, Keyring, hash_in, sealed
-from engine.kong.database.layout import Layout, Ref, State, parent_id
+from engine.kong.database.layout import Layout, Ref, State, parent_id, with_owner
 from engine.kong.database.matching import Matcher
 from engine.kong.database.order import order_writes
+from engine.kong.database.others import whole_config
 from engine.kong.database.read import Live, config_of
 from engine.kong.database.script import Stage
 from engine.kong.database.writes import Write
@@ -26,7 +31,7 @@ from engine.kong.tables import Row, Tables
 class SyncPlan:
     findings: tuple[Finding, ...]
     before: Config
-    """What is owned or adopted now. Syncing it later undoes this plan."""
+    """What is owned now, and what the config would take over. Syncing it later undoes this plan."""
     after: Config
     stages: tuple[Stage, ...]
     start: State
@@ -36,11 +41,35 @@ class SyncPlan:
     wanted: Config
     sources: Mapping[Ref, Entity]
     """The wanted entity behind each row that is written."""
+    goal: State
+    adopted: frozenset[Ref]
+    """The rows of others that the config takes over, or would with `adopt`."""
+    _as_whole: Callable[[State], Config]
 
     @cached_property
     def writes(self) -> tuple[Write, ...]:
         """Empty if the database has the config."""
         return tuple(write for stage in self.stages for write in stage.writes)
+
+    @cached_property
+    def whole_before(self) -> Config:
+        """All that the database holds, whoever owns it."""
+        return self._as_whole(self.start)
+
+    @cached_property
+    def whole_after(self) -> Config:
+        return self._as_whole(self.goal) if self.stages else self.whole_before
+
+    def changes(self, masker: Masker) -> list[Change]:
+        """What the writes change. To take an entity over changes its tags."""
+        if not self.stages:
+            return []
+        after = self.after
+        if self.adopted:
+            after = after.with_entities(
+                _tagged(e, after.owner) if (e.type, e.id) in self.adopted else e for e in after
+            )
+        return diff(self.before, after, masker, every_id=True)
 
     def label(self, ref: Ref, row: Row) -> str:
         entity = self.sources.get(ref)
@@ -58,6 +87,9 @@ def plan_sync(
     passwords: Iterable[Config] = (),
 ) -> SyncPlan:
     """`passwords` are earlier configs. They are read only if a secret must be found by its hash."""
+    if not rendered.settled.owner:
+        message = "This is a record of a whole database, with entities that others own."
+        raise Refused(message, "kongtui never writes those. Pick another revision.")
     draft = _Draft(rendered, live, profile, shapes, now, passwords)
     wanted, start, goal, matches = rendered.settled, draft.start, draft.goal, draft.matcher.matches
     order = order_writes(start, goal, draft.layout)
@@ -70,7 +102,7 @@ def plan_sync(
             *found.hashes(draft.keys),
         ]
     )
-    before = draft.held if adopt else draft.owned
+    before = draft.held
     sources = {}
     for write in (write for stage in order.stages for write in stage.writes):
         row_id = order.aliases.get(write.id, write.id) if write.type == "plugins" else write.id
@@ -87,6 +119,9 @@ def plan_sync(
         draft.keys.found,
         wanted,
         sources,
+        goal,
+        frozenset((c.entity.type, c.theirs["id"]) for c in draft.matcher.clashes if c.adoptable),
+        partial(_whole, profile, shapes, now),
     )
 
 
@@ -166,6 +201,16 @@ class _Draft:
             replace(e, hashed=False) if e.type == "oauth2_credentials" and e.key in unsalted else e
             for e in config
         )
+
+
+def _tagged(entity: Entity, owner: tuple[str, ...]) -> Entity:
+    tags = as_set(with_owner(entity.fields.get("tags"), owner))
+    return replace(entity, fields=entity.fields | {"tags": tags})
+
+
+def _whole(profile: Profile, shapes: Shapes, now: float, state: State) -> Config:
+    tables = {t: [_as_stored(t, row) for row in table.values()] for t, table in state.items()}
+    return whole_config(tables, profile, shapes, now)
 
 
 def _as_stored(entity_type: str, row: Row) -> Row:

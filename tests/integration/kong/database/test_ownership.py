@@ -49,7 +49,6 @@ async def test_a_clash_stops_the_sync_and_never_shows_the_key(kong):
     ]
     assert "key-auth of bob" in str(plan.findings)
     assert "very-secret" not in str([plan, plan.findings, plan.writes])
-    assert len(plan.before) == 0
     with pytest.raises(Refused):
         await kong.apply(plan)
     assert kong.admin.writes == []
