@@ -18,7 +18,7 @@ from engine.config.load import SourceFile, build, parse
 from engine.config.model import Config
 from engine.config.secrets import Masker
 from engine.history.local import LocalStore
-from engine.sync.judge import known_shapes
+from engine.sync.live.profiles import known_shapes
 from kongtui import process
 
 RUNS = 3

@@ -32,3 +32,7 @@ class Unreachable(KongtuiError):
 
 class StoreError(KongtuiError):
     """History could not be read or written."""
+
+
+def read_only_refusal() -> Refused:
+    return Refused("kongtui is read-only here.", "Start it without `watch` or --read-only.")

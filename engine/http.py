@@ -4,7 +4,7 @@ from typing import Any
 
 import httpx
 
-from engine.errors import Refused
+from engine.errors import read_only_refusal
 
 
 def new_client(*, read_only: bool, **options: Any) -> httpx.AsyncClient:
@@ -16,7 +16,3 @@ def new_client(*, read_only: bool, **options: Any) -> httpx.AsyncClient:
 async def _only_get(request: httpx.Request) -> None:
     if request.method != "GET":
         raise read_only_refusal()
-
-
-def read_only_refusal() -> Refused:
-    return Refused("kongtui is read-only here.", "Start it without `watch` or --read-only.")

@@ -7,10 +7,9 @@ from engine.compat.shipped import dump_profile
 from engine.config.finding import errors
 from engine.errors import BadInput
 from engine.history.ledger import KEPT_EVENTS
-from engine.sync.inspector import revision_number
 from engine.sync.plan import Comparison
-from engine.sync.rehearsal import rehearse
-from engine.sync.words import some
+from engine.sync.session import rehearse
+from engine.sync.words import revision_number, some
 from kongtui import shapes, show
 from kongtui.call import Call
 from kongtui.output import say

@@ -1,7 +1,7 @@
 """A problem with a config, or something worth knowing about it."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 from typing import Literal
 
 Severity = Literal["error", "warning", "note"]
@@ -36,3 +36,11 @@ def worst_first(findings: Iterable[Finding]) -> tuple[Finding, ...]:
     return tuple(
         sorted(findings, key=lambda f: (SEVERITIES.index(f.severity), f.file or "", f.line or 0))
     )
+
+
+def merged(findings: Sequence[Finding]) -> list[Finding]:
+    """Findings that differ only in their gateways, as one."""
+    gateways: dict[Finding, set[str]] = {}
+    for finding in findings:
+        gateways.setdefault(replace(finding, gateways=()), set()).update(finding.gateways)
+    return [replace(finding, gateways=tuple(sorted(names))) for finding, names in gateways.items()]

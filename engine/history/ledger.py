@@ -1,4 +1,4 @@
-"""All that is remembered about a fleet, bar config bodies and events. One small document."""
+"""All that is remembered about a fleet, except config bodies and events. One small document."""
 
 from typing import Literal
 
@@ -88,6 +88,16 @@ class Ledger(msgspec.Struct, kw_only=True):
     database_written: float = 0.0
     """When a sync last ended, so that others know to read their databases again."""
 
+    @property
+    def generation(self) -> int:
+        """Grows whenever a push or a revert lands."""
+        return max((r.landed for r in self.revisions if r.outcome == "valid"), default=0)
+
+    @property
+    def database_generation(self) -> tuple[int | None, float]:
+        """Changes when any kongtui has written to a database, or what is ours there may differ."""
+        return self.wanted, self.database_written
+
     def get(self, number: int | None) -> Revision | None:
         return next((r for r in reversed(self.revisions) if r.number == number), None)
 
@@ -126,15 +136,15 @@ class Ledger(msgspec.Struct, kw_only=True):
     def gateway_pause(self, name: str, now: float) -> Pause | None:
         return _current(self.gateway_pauses.get(name), now)
 
-    def remember(self, mark: str, digest: str) -> None:
-        self.hashes.pop(mark, None)
-        self.hashes[mark] = digest
+    def remember(self, config_key: str, digest: str) -> None:
+        self.hashes.pop(config_key, None)
+        self.hashes[config_key] = digest
 
     def trim(self, running: set[str]) -> None:
         """Bound the ledger. `running` holds the keys of `hashes` that gateways report now."""
         keep = {self.wanted, self.last_valid, *self.pins.values()}
         keep.add(self.intent.revision if self.intent else None)
-        for digest in {self.hashes.get(mark) for mark in running}:
+        for digest in {self.hashes.get(config_key) for config_key in running}:
             keep.update(r.number for r in self.with_digest(digest)[:2])
         # Of a series, the newest stays, and the newest that was the fleet's config.
         folded = {(r.series or r.number, r.landed > 0): r for r in self.revisions}.values()

@@ -7,9 +7,9 @@ from typing import TypeVar
 
 import msgspec
 
+from engine.errors import read_only_refusal
 from engine.history.ledger import KEPT_EVENTS, Event, Ledger
 from engine.history.store import LOCK_WAIT, Held, Store
-from engine.http import read_only_refusal
 
 T = TypeVar("T")
 _KEPT_CHANGES = 500

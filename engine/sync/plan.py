@@ -10,6 +10,7 @@ from engine.config.model import Config
 from engine.config.secrets import Masker
 from engine.errors import Refused
 from engine.history.ledger import Pause, Revision
+from engine.sync.views import Sync
 
 GUARD_RULES = ("empty-source", "mass-delete")
 """Errors that an operator may overrule."""
@@ -43,7 +44,7 @@ class Browsing:
 
 
 @dataclass(frozen=True)
-class Cargo:
+class Desired:
     """A config to send, and its revision. Number 0 means that it gets one when it is sent."""
 
     revision: Revision
@@ -55,8 +56,8 @@ class Step:
     name: str
     action: Literal["write", "unchanged", "skip"]
     note: str = ""
-    cargo: Cargo | None = None
-    mark: str | None = None
+    desired: Desired | None = None
+    config_key: str | None = None
     """What an unchanged gateway reported. If that has moved since, it is written to after all."""
     before: Config | None = None
     """What a database holds of ours, entities to adopt included."""
@@ -64,7 +65,7 @@ class Step:
 
 @dataclass(frozen=True, kw_only=True)
 class Plan:
-    kind: Literal["push", "revert"]
+    kind: Literal["push", "revert", "refill"]
     title: str
     revision: Revision | None
     """What the fleet is to run."""
@@ -88,7 +89,9 @@ class Plan:
     """Why it may be looked at but not applied."""
     leaving: tuple[int, ...] = ()
     """The revisions that a revert marks as reverted."""
-    basis: int = 0
+    refills: Sync | None = None
+    """For a refill: the state that its gateway is in."""
+    generation: int = 0
     """The state of history that it was made from. If that has moved, it is not applied."""
     barred: Revision | None = None
     """The rejected or reverted revision with this content, as known when a push was planned."""

@@ -13,6 +13,7 @@ from engine.history.store import Store, carry
 from engine.kong.urls import url_targets
 from engine.options import Options
 from engine.sync.engine import Engine
+from engine.sync.planning.offline import rehearse
 from engine.sync.source import Source
 
 if TYPE_CHECKING:
@@ -22,6 +23,9 @@ _UNSEEN_STATE = (
     "You may not read Secrets here, so this uses local history. If a team shares one for this "
     "fleet, its pauses are unseen, and yours stop nobody."
 )
+
+
+__all__ = ["Ambiguous", "Session", "rehearse"]
 
 
 class Ambiguous(BadInput):

@@ -96,11 +96,13 @@ class Delivery:
     done: int = 0
     total: int = 0
     """Entity writes, for a database gateway."""
+    status: int = 0
+    """What Kong answered, if it rejected the config."""
 
 
 @dataclass(frozen=True, slots=True)
 class RolloutView:
-    kind: Literal["push", "revert"]
+    kind: Literal["push", "revert", "refill"]
     revision: int | None
     stages: tuple[str, ...]
     """Titles of the stages begun so far."""
@@ -137,7 +139,7 @@ class Snapshot:
     """The one under way in this process, or its last."""
     write_refusal: str | None
     """Why push and revert are not available, if they are not."""
-    basis: int
-    """A plan with another basis is out of date."""
+    generation: int
+    """A plan with another generation is out of date."""
     caution: str | None
     """What to know before a write or a pause."""

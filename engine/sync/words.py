@@ -35,3 +35,9 @@ def cause(findings: Sequence[Finding], *, place: bool = True) -> str:
 
 def paused_by(pause: Pause) -> str:
     return f"paused by {pause.who}" + (f": {pause.reason}" if pause.reason else "")
+
+
+def revision_number(reference: str) -> int | None:
+    """`12` and `r12` name a revision."""
+    digits = reference.removeprefix("r")
+    return int(digits) if digits.isascii() and digits.isdecimal() else None

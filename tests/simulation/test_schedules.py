@@ -5,8 +5,10 @@ import os
 import pytest
 
 from engine.history.ledger import Ledger
-from engine.sync import decide, gates, keeper
-from engine.sync.judge import Judge
+from engine.sync.decide import admission, desired
+from engine.sync.live.compare import Comparer
+from engine.sync.loop import refill
+from engine.sync.planning import push
 from tests.simulation.schedule import run
 
 # A verdict or a revert while a push is planned, and a node that dies in a shared database's sync.
@@ -20,23 +22,24 @@ def test_the_fleet_ends_well_or_the_truth_is_told(seed, tmp_path):
 
 
 def forget_verdicts(patch):
-    patch.setattr(decide, "barred", lambda ledger, digest: None)
+    for module in (desired, push):
+        patch.setattr(module, "barred", lambda ledger, digest: None)
 
 
 def ignore_hashes(patch):
     async def never(*_):
         return False
 
-    patch.setattr(Judge, "has", never)
+    patch.setattr(Comparer, "has", never)
 
 
 def ignore_pauses(patch):
-    for module in (gates, keeper):
-        patch.setattr(module, "held", lambda *_: None)
+    for module in (admission, refill):
+        patch.setattr(module, "pause_on", lambda *_: None)
 
 
 def never_refill(patch):
-    patch.setattr(keeper.Keeper, "_need", lambda *_: None)
+    patch.setattr(refill.Refill, "_need", lambda *_: None)
 
 
 def trim_too_much(patch):

@@ -137,7 +137,7 @@ class PlanScreen(FleetPage):
         if action == "targets":
             return "Upstream targets do not differ." if plan.keeps_targets is None else None
         # Not made again by itself, since a `y` meant for this plan could then confirm another.
-        if plan.basis < self.snapshot.basis:
+        if plan.generation < self.snapshot.generation:
             return "A push or revert has landed since this plan was made: ctrl+r plans again."
         if plan.refusal:
             return f"Refused: {plan.refusal.message}"

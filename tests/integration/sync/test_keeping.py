@@ -211,7 +211,7 @@ async def test_a_bug_in_the_engine_is_shown_and_does_not_end_the_keeping(bench, 
     engine = await bench.live(shop())
     await bench.lands(engine, 1)
     with monkeypatch.context() as patch:
-        patch.setattr("engine.sync.observer.Observer.tick", None)
+        patch.setattr("engine.sync.live.observer.Observer.tick", None)
         await bench.alert(engine, "internal error")
     gateway.restart()
     await until(lambda: routes_on(gateway))

@@ -1,0 +1,1 @@
+"""The one write path. No other code writes to a gateway."""

@@ -1,0 +1,23 @@
+"""One write of one config to one gateway."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+
+from engine.config.model import Config
+
+BeforeWrite = Callable[[], Awaitable[None]]
+"""Awaited before each write. Raises `Refused` if the write must not be made."""
+
+
+@dataclass
+class Attempt:
+    """Filled in as a write goes, so that it tells how far a failed one got."""
+
+    undoing: bool = False
+    """It rolls back to what the gateway ran, which needs no check."""
+    begun: bool = False
+    """Something was sent, so the gateway may have changed."""
+    before: Config | str | None = None
+    """What it ran, or its digest. None if it was empty."""
+    done: int = 0
+    total: int = 0

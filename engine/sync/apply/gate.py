@@ -1,0 +1,39 @@
+"""Asks for admission with fresh facts, so that a pause stops a rollout wherever it is made."""
+
+from dataclasses import replace
+
+from engine.errors import Refused
+from engine.history.journal import Journal
+from engine.history.store import Held
+from engine.sync.decide.admission import Stage, Write, admit
+from engine.sync.live.fleet import LiveFleet
+from engine.sync.live.poller import Gateway
+
+_ENTITY_WRITE_AGE = 0.1
+"""A database takes hundreds of writes a second, too many to read the ledger for each."""
+
+
+class Gate:
+    """One for each rollout. Every method raises `Refused` if the write must not go on."""
+
+    def __init__(self, journal: Journal, fleet: LiveFleet, write: Write, lock: Held) -> None:
+        self._journal = journal
+        self._fleet = fleet
+        self._lock = lock
+        self.write = write
+
+    async def before_write(self, gateway: Gateway, stage: Stage) -> None:
+        ledger = await self._journal.refresh(_ENTITY_WRITE_AGE if gateway.has_database else 0)
+        self._admit(replace(self.write, stage=stage, gateway=gateway.state(ledger)))
+
+    async def between_writes(self, max_age: float) -> None:
+        await self._journal.refresh(max_age)
+        self._admit(replace(self.write, stage="send"))
+
+    def _admit(self, write: Write) -> None:
+        try:
+            self._lock.check()
+        except Refused as lost:
+            write = replace(write, lock_lost=lost)
+        if refusal := admit(write, self._fleet.state()):
+            raise refusal

@@ -1,0 +1,245 @@
+"""Sending a plan: canaries, waves, the analysis between them, and the rollback."""
+
+import asyncio
+import time
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from engine.config.model import Config
+from engine.errors import KongtuiError, Refused
+from engine.kong.rejections import Rejected
+from engine.options import Options
+from engine.sync.apply.analysis import Analysis
+from engine.sync.apply.gate import Gate
+from engine.sync.apply.progress import Progress
+from engine.sync.apply.writer import Writer
+from engine.sync.decide import waves
+from engine.sync.decide.admission import Skipped
+from engine.sync.live.members import Members
+from engine.sync.live.poller import Gateway
+from engine.sync.views import Result
+from engine.sync.words import cause
+
+Order = Literal["hold", "promote", "abort", "stop"]
+_TICK = 0.1
+_SIGNS_OF_DEATH = ("refused", "timeout", "broken")
+
+
+@dataclass(frozen=True)
+class Rollouts:
+    """What every rollout of a fleet works with."""
+
+    members: Members
+    writer: Writer
+    analysis: Analysis
+    options: Options
+
+    def new(self, gate: Gate) -> "Rollout":
+        return Rollout(gate, self.members, self.writer, self.analysis, self.options)
+
+
+class Rollout:
+    """Runs with the lock held. It writes to gateways, and leaves history to `Record`."""
+
+    def __init__(
+        self, gate: Gate, members: Members, writer: Writer, analysis: Analysis, options: Options
+    ) -> None:
+        self._gate = gate
+        self._members = members
+        self._writer = writer
+        self._analysis = analysis
+        self._options = options.rollout
+        self._interval = options.interval
+        self._plan = gate.write.plan
+        self._held = self._promoted = False
+        self._was_ready: set[str] = set()
+        self._config_keys: dict[Gateway, str | None] = {}
+        """What each gateway reported just after it took the config."""
+        self.progress = Progress(self._plan)
+        self.configs = self._configs()
+        self.failure: str | None = None
+        """Why it must be rolled back."""
+        self.stopped: str | None = None
+        self.refusals: dict[Gateway, Rejected] = {}
+
+    def _configs(self) -> dict[Gateway, Config]:
+        """The gateways to write to. Time has passed since the plan was shown."""
+        configs = {}
+        for step in self._plan.steps:
+            gateway = self._members.get(step.name)
+            if not step.desired:
+                continue
+            if not gateway:
+                self.progress.set(step.name, "skipped", "it has left the fleet")
+            elif step.action == "write" or gateway.config_key != step.config_key:
+                self.progress.set(gateway, "waiting", step.note)
+                configs[gateway] = step.desired.config
+        return configs
+
+    def steer(self, order: Order, who: str) -> None:
+        if order == "abort" and self._plan.staged:
+            self.failure = self.failure or f"aborted by {who}"
+        elif order in ("abort", "stop"):
+            self.stopped = self.stopped or f"stopped by {who}"
+        else:
+            self._held, self._promoted = order == "hold", order == "promote"
+
+    async def require_proxies(self) -> None:
+        if self._plan.staged:
+            meant = (self._members.get(step.name) for step in self._plan.steps if step.desired)
+            await self._analysis.require_proxies([gateway for gateway in meant if gateway])
+
+    async def run(self) -> None:
+        configs, progress = self.configs, self.progress
+        self._was_ready = {g.name for g in configs if g.target.pod and g.target.pod.ready}
+        if self._plan.staged:
+            await self._probe_unchanged()
+            await self._in_stages()
+            await self._catch_up()
+        elif configs:
+            progress.begin_stage("all at once", configs)
+            await asyncio.gather(*map(self._send, configs))
+        progress.skip_waiting(self.failure or self.stopped or "")
+        if self.failure:
+            progress.phase = "rolling-back"
+            begun = [g for g in configs if progress.attempts[g.name].begun]
+            await asyncio.gather(*(self._roll_back(g) for g in begun if g not in self.refusals))
+
+    async def _probe_unchanged(self) -> None:
+        """Those that took it in a rollout which was cut short have not been probed yet."""
+        names, config = self.progress.names("unchanged"), self._plan.config
+        gateways = [gateway for name in names if (gateway := self._members.get(name))]
+        if gateways and config is not None and self._options.probes:
+            await self._analysis.wait_for_switch(gateways, config)
+            await self._analyse(gateways[: waves.LARGEST_WAVE], config, "unchanged")
+
+    async def _in_stages(self) -> None:
+        size = waves.wave_size(len(self.configs), self._options.wave)
+        # A DB-less gateway is the cheaper canary: one request undoes it.
+        waiting = sorted(
+            self.configs, key=lambda g: (g.has_database, g.health != "healthy", g.name)
+        )
+        proven: set[object] = set()
+        number = 0
+        while waiting and await self._goes_on():
+            profiles = {gateway: self._profile(gateway) for gateway in waiting}
+            stage, canary = waves.next_stage(profiles, proven, size, canary=self._options.canary)
+            waiting = [gateway for gateway in waiting if gateway not in stage]
+            number += not canary
+            self.progress.begin_stage("canary" if canary else f"wave {number}", stage)
+            await asyncio.gather(
+                *(self._send(g, unproven=profiles[g] not in proven) for g in stage)
+            )
+            applied = [g for g in stage if self.progress.state(g) == "applied"]
+            proven |= set(map(self._profile, applied))
+            if applied and not (self.failure or self.stopped):
+                await self._prove(applied, self.configs[applied[0]])
+            while waiting and self._held and await self._goes_on():
+                self.progress.phase = "held"
+                await asyncio.sleep(_TICK)
+
+    def _profile(self, gateway: Gateway) -> object:
+        """Equal for the gateways that one canary stands for."""
+        return gateway.profiles.get(self.configs[gateway].digest) or gateway.name
+
+    async def _catch_up(self) -> None:
+        """A gateway that restarted after its stage was refilled with the old revision."""
+        late = [g for g, key in self._config_keys.items() if g.reachable and g.config_key != key]
+        if late and await self._goes_on():
+            self.progress.begin_stage("restarted meanwhile", late)
+            await asyncio.gather(*map(self._send, late))
+
+    async def _prove(self, gateways: Sequence[Gateway], config: Config) -> None:
+        progress, bake, loop = self.progress, self._options.bake, asyncio.get_running_loop()
+        progress.phase, self._promoted = "verifying", False
+        progress.set_all(gateways, "probing" if self._options.probes else "applied")
+        await self._analysis.wait_for_switch(gateways, config)
+        await self._analyse(gateways, config)
+        end, next_look = loop.time() + bake, loop.time() + self._interval
+        progress.bake_until = time.time() + bake
+        while loop.time() < end and not self._promoted and await self._goes_on():
+            progress.phase = "baking"
+            await asyncio.sleep(_TICK)
+            if loop.time() >= min(next_look, end):
+                await self._analyse(gateways, config)
+                next_look = loop.time() + self._interval
+        progress.bake_until = None
+
+    async def _analyse(
+        self, gateways: Iterable[Gateway], config: Config, result: Result = "applied"
+    ) -> None:
+        async def analyse(gateway: Gateway) -> None:
+            ready = gateway.name in self._was_ready
+            problem = (await self._analysis.of(gateway, config, was_ready=ready)).problem
+            self.progress.set(gateway, result, problem or "")
+            if problem:
+                self.failure = self.failure or f"{gateway.name}: {problem}"
+
+        await asyncio.gather(*map(analyse, gateways))
+
+    async def _goes_on(self) -> bool:
+        try:
+            await self._gate.between_writes(max_age=2 * _TICK)
+        except KongtuiError as error:
+            self.stopped = self.stopped or error.message
+        return not (self.failure or self.stopped)
+
+    async def _write(self, gateway: Gateway, config: Config) -> bool:
+        """The only place that sends a config to a gateway. False if it had the config."""
+        attempt = self.progress.attempts[gateway.name]
+
+        async def gate() -> None:
+            await self._gate.before_write(gateway, "undo" if attempt.undoing else "send")
+            if not attempt.undoing and (reason := self.failure or self.stopped):
+                raise Refused(reason)
+
+        wrote = await self._writer.send(gateway, config, gate, attempt)
+        gateway.pushes += wrote
+        return wrote
+
+    async def _send(self, gateway: Gateway, *, unproven: bool = False) -> None:
+        progress, attempt = self.progress, self.progress.attempts[gateway.name]
+        progress.set(gateway, "sending")
+        try:
+            await self._write(gateway, self.configs[gateway])
+        except Rejected as rejection:
+            self.refusals[gateway], said = rejection, cause(rejection.findings)
+            progress.set(gateway, "rejected", said, rejection.status)
+            if self._plan.staged:
+                self.failure = self.failure or f"{gateway.name} refused it: {said}"
+        except Refused as refusal:
+            progress.set(gateway, "skipped", refusal.message)
+            if not isinstance(refusal, Skipped) and not self.failure:
+                self.stopped = self.stopped or refusal.message
+        except KongtuiError as error:
+            progress.set(gateway, "failed", error.message)
+            # Trying the next canary could take the whole fleet down, one by one.
+            if unproven and attempt.begun and self._died(gateway):
+                self.failure = self.failure or f"{gateway.name} went down as it was sent the config"
+        else:
+            progress.set(gateway, "applied" if attempt.begun else "unchanged")
+            self._config_keys[gateway] = gateway.config_key
+
+    def _died(self, gateway: Gateway) -> bool:
+        """A pod that was scaled away did not."""
+        self._members.update()
+        failure = gateway.failure
+        return bool(failure and failure.cause in _SIGNS_OF_DEATH and gateway in self._members)
+
+    async def _roll_back(self, gateway: Gateway) -> None:
+        progress, attempts = self.progress, self.progress.attempts
+        was, problem = progress.state(gateway), progress.message(gateway)
+        try:
+            config = await self._writer.former_config(gateway, attempts[gateway.name])
+            if config is None:
+                kept = "it was empty, and there is no valid revision, so it keeps the new one"
+                progress.set(gateway, was, kept if was == "applied" else problem)
+                return
+            progress.set(gateway, "sending", "going back")
+            attempts[gateway.name] = replace(attempts[gateway.name], undoing=True)
+            wrote = await self._write(gateway, config)
+        except KongtuiError as error:
+            progress.set(gateway, "failed", f"it could not be put back: {error.message}")
+        else:
+            progress.set(gateway, "rolled-back" if wrote or was == "applied" else was, problem)

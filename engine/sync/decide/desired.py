@@ -1,0 +1,144 @@
+"""Which revision a gateway should run, and which one a revert goes to."""
+
+from collections import Counter
+from collections.abc import Collection, Hashable, Iterable, Sequence
+from typing import TypeVar
+
+from engine.history.ledger import Ledger, Revision
+
+T = TypeVar("T", bound=Hashable)
+
+
+def most(values: Iterable[T]) -> T | None:
+    """The value that is commoner than any other."""
+    first, second, *_ = [*Counter(values).most_common(2), (None, 0), (None, 0)]
+    return first[0] if first[1] > second[1] else None
+
+
+def majority(values: Sequence[T]) -> T | None:
+    """The value that more than half have."""
+    value = most(values)
+    return value if 2 * values.count(value) > len(values) else None
+
+
+def is_bad(revision: Revision) -> bool:
+    return revision.outcome in ("rejected", "reverted")
+
+
+def barred(ledger: Ledger, digest: str | None) -> Revision | None:
+    """The revision that keeps this content from being sent unasked: its last verdict, if bad."""
+    judged = [r for r in ledger.with_digest(digest) if r.outcome != "observed"]
+    last = max(judged, key=lambda r: r.judged, default=None)
+    return last if last and is_bad(last) else None
+
+
+def desired_revisions(ledger: Ledger, database: str | None) -> list[Revision]:
+    """What a gateway should run: the first of these that it can."""
+    if pinned := ledger.get(ledger.pins.get(database or "")):
+        return [pinned]
+    earlier = sorted((r for r in ledger.revisions if r.outcome == "valid"), key=lambda r: -r.landed)
+    chosen = [ledger.get(ledger.wanted), ledger.get(ledger.last_valid)]
+    found: dict[str | None, Revision] = {}
+    for revision in [*chosen, *(r for r in earlier if not barred(ledger, r.digest))]:
+        if revision and not is_bad(revision) and revision.fits(database):
+            # What was only seen on DB-less gateways never goes into a database unasked.
+            if not database or revision.outcome == "valid":
+                found.setdefault(revision.digest, revision)
+    return list(found.values()) if any(chosen) else []
+
+
+def revision_of(ledger: Ledger, digest: str | None, database: str | None = None) -> Revision | None:
+    """The revision to name a running config by."""
+    current = (ledger.intent.revision if ledger.intent else None, ledger.wanted, ledger.last_valid)
+    return max(
+        ledger.with_digest(digest),
+        key=lambda r: (
+            r.fits(database),
+            r.outcome != "rejected",
+            r.number in current,
+            r.number,
+        ),
+        default=None,
+    )
+
+
+def is_earlier(ledger: Ledger, digest: str | None) -> bool:
+    """Whether a gateway on this content is behind, rather than changed by someone."""
+    last_valid = ledger.get(ledger.last_valid)
+    latest = last_valid.landed if last_valid else 0
+    return any(r.pushed or 0 < r.landed <= latest for r in ledger.with_digest(digest))
+
+
+def is_familiar(ledger: Ledger, digest: str | None) -> bool:
+    """Whether history knew this content when the fleet was last written to."""
+    written = max((r.number for r in ledger.revisions if r.pushed), default=ledger.wanted or 0)
+    return any(r.number <= written for r in ledger.with_digest(digest))
+
+
+def is_unfinished(revision: Revision) -> bool:
+    """A trial, or a rollout that was stopped or is still under way."""
+    return revision.pushed and revision.outcome == "observed" and not revision.landed
+
+
+def commonest(ledger: Ledger, running: Sequence[Revision]) -> Revision | None:
+    """What the fleet is on. In a tie it is the newest, and with nothing running, the last valid."""
+    counts = Counter(revision.number for revision in running)
+    usual = max(counts, key=lambda number: (counts[number], number), default=ledger.last_valid)
+    return ledger.get(usual)
+
+
+def failed_attempt(ledger: Ledger, running: Collection[Revision]) -> Revision | None:
+    """The newest change, if it never became the fleet's config. A trial ends once put back."""
+    for revision in reversed(ledger.revisions):
+        if revision.number <= (ledger.wanted or 0):
+            break
+        if is_unfinished(revision) and (not revision.trial or revision in running):
+            return revision
+    wanted = ledger.get(ledger.wanted)
+    return wanted if wanted and wanted.outcome == "rejected" else None
+
+
+def revert_aim(
+    ledger: Ledger, database: str | None, target: Revision | None, undone: Revision | None
+) -> Revision | None:
+    """A database goes back to what it held itself, unless a pushed revision covers it."""
+    own = own_revision(ledger, database, undone) if undone else None
+    if target and target.databases:
+        return own if undone else target if target.fits(database) else None
+    return target if target and target.pushed else own or target
+
+
+def left_behind(target: Revision, revisions: Iterable[Revision | None]) -> tuple[int, ...]:
+    """Those that a revert to `target` marks as reverted."""
+    left = {r.number for r in revisions if r and r.digest != target.digest and not is_bad(r)}
+    return tuple(sorted(left))
+
+
+def revert_choices(ledger: Ledger, current: Revision) -> list[Revision]:
+    """Where a revert from `current` may go, best first."""
+    return sorted(
+        (
+            r
+            for r in ledger.revisions
+            if r.number < current.number
+            and r.landed
+            and not r.databases
+            and not is_bad(r)
+            and not barred(ledger, r.digest)
+            and (r.series or r.number) != (current.series or current.number)
+        ),
+        key=lambda r: -r.landed,
+    )
+
+
+def own_revision(ledger: Ledger, database: str | None, before: Revision) -> Revision | None:
+    """What a database was seen to hold before that revision."""
+    own = [
+        r
+        for r in ledger.revisions
+        if database in r.databases
+        and r.number < before.number
+        and not is_bad(r)
+        and (r.series or r.number) != (before.series or before.number)
+    ]
+    return own[-1] if own else None

@@ -1,0 +1,171 @@
+"""Keeps what is known of each gateway current: what it runs, and what it should run."""
+
+import asyncio
+import time
+from collections import deque
+from collections.abc import Sequence
+from contextlib import suppress
+
+from msgspec.structs import replace
+
+from engine.config.finding import Finding
+from engine.errors import KongtuiError, StoreError
+from engine.history.journal import Journal
+from engine.history.ledger import Ledger
+from engine.sync.decide import transitions
+from engine.sync.decide.desired import desired_revisions, is_familiar, majority
+from engine.sync.decide.state import SyncStatus
+from engine.sync.live.checker import Checker
+from engine.sync.live.compare import Comparer
+from engine.sync.live.members import Members
+from engine.sync.live.poller import Gateway
+from engine.sync.live.recorder import Recorder
+from engine.tasks import Tasks
+
+DATABASE_POLLS = 10
+"""A database's entities are read once in this many polls."""
+_LONGEST_REST = 20
+"""In polls, between reads of a gateway whose config keeps changing."""
+
+
+class Observer:
+    def __init__(
+        self,
+        members: Members,
+        journal: Journal,
+        comparer: Comparer,
+        checker: Checker,
+        recorder: Recorder,
+        interval: float,
+    ) -> None:
+        self._members = members
+        self._journal = journal
+        self._comparer = comparer
+        self._checker = checker
+        self._recorder = recorder
+        self._interval = interval
+        self._renamed: deque[tuple[str, str]] = deque(maxlen=1000)
+        self._churn: dict[str, tuple[float, int]] = {}
+
+    async def survey(self, *, at_once: int = 1) -> None:
+        """Bring everything up to date from the last polls, for a command or a plan."""
+        await self._journal.refresh()
+        gateways = [gateway for gateway in self._members if gateway.reachable]
+        await asyncio.gather(*(self._look(gateway, max_age=1) for gateway in gateways))
+        await self._recorder.record_all(gateways, at_once)
+        with suppress(StoreError):
+            await self.note_majority()
+        await asyncio.gather(
+            *(self._look(g) for g in gateways if not g.is_current(self._journal.ledger))
+        )
+
+    def tick(self, tasks: Tasks) -> None:
+        now = asyncio.get_running_loop().time()
+        unread: list[Gateway] = []
+        for gateway in self._members:
+            if not gateway.reachable or gateway.writing.locked():
+                continue
+            if not gateway.is_current(self._journal.ledger) or self._database_due(gateway, now):
+                tasks.start(("look", gateway), self._look_or_rest, gateway)
+            elif self._recorder.unread(gateway) and self._rested(gateway, now):
+                unread.append(gateway)
+        if unread:
+            tasks.start("record", self._record_next, min(unread, key=lambda g: g.has_database))
+
+    async def _look_or_rest(self, gateway: Gateway) -> None:
+        if not await self._look(gateway):
+            await asyncio.sleep(self._interval)
+
+    async def _look(self, gateway: Gateway, max_age: float | None = None) -> bool:
+        try:
+            now = asyncio.get_running_loop().time()
+            if self._database_due(gateway, now, max_age):
+                await self._read_database(gateway)
+            await self.assess(gateway)
+        except KongtuiError as error:
+            gateway.trouble = f"its config could not be compared: {error.message}"
+            return False
+        return True
+
+    def _database_due(self, gateway: Gateway, now: float, max_age: float | None = None) -> bool:
+        if not gateway.has_database or not gateway.writable:
+            return False
+        owned, age = gateway.owned, max_age or DATABASE_POLLS * self._interval
+        generation = self._journal.ledger.database_generation
+        return not owned or owned.generation != generation or now - owned.read_at > age
+
+    async def _read_database(self, gateway: Gateway) -> None:
+        try:
+            await self._recorder.read_database(gateway)
+        except KongtuiError:
+            gateway.owned = None  # What it held a while ago says nothing of now.
+            raise
+        await self._journal.refresh()
+
+    async def assess(self, gateway: Gateway) -> None:
+        ledger, config_key, node = self._journal.ledger, gateway.config_key, gateway.node
+        status = SyncStatus(config_key, ledger)
+        conflict: Sequence[Finding] = ()
+        for revision in desired_revisions(ledger, gateway.database) if config_key else ():
+            has = ledger.hashes.get(config_key or "") == revision.digest
+            if not has:
+                config = await self._journal.config_of(revision)
+                has = await self._comparer.has(gateway, config)
+                if not has and (objections := await self._checker.objections(gateway, config)):
+                    conflict = conflict or objections
+                    status = SyncStatus(config_key, ledger, conflict=tuple(conflict))
+                    continue
+            status = SyncStatus(config_key, ledger, revision, has, tuple(conflict))
+            break
+        if gateway.config_key != config_key or gateway.node is not node:
+            return
+        if status.has_desired or gateway.sync_status.config_key != config_key:
+            gateway.trouble = ""
+        gateway.sync_status = status
+        if status.has_desired or is_familiar(ledger, ledger.hashes.get(config_key or "")):
+            gateway.recognised = True
+        digest = status.desired.digest if status.has_desired and status.desired else None
+        if config_key and digest and ledger.hashes.get(config_key) != digest:
+            # Only once, or two gateways with one hash and two desired revisions would take turns.
+            if (config_key, digest) not in self._renamed:
+                self._renamed.append((config_key, digest))
+                await self._journal.remember(config_key, digest)
+
+    async def note_majority(self) -> None:
+        ledger, now = self._journal.ledger, time.time()
+        voters = [
+            gateway
+            for gateway in self._members
+            if gateway.reachable
+            and gateway.writable
+            and not (gateway.has_database or gateway.empty)
+            and not ledger.gateway_pause(gateway.name, now)
+        ]
+        digest = majority([gateway.content(ledger) for gateway in voters])
+        booted = all(g.on_boot_file for g in voters if g.content(ledger) == digest)
+        managed = self._members.managed
+
+        def note(ledger: Ledger) -> None:
+            transitions.note_majority(ledger, digest, now, managed=managed, booted=booted)
+
+        # A reading from before the last push would make the old config look new.
+        fresh = all((gateway.seen or 0) >= self._journal.moved_at for gateway in voters)
+        if digest and fresh and not ledger.intent:
+            trial = replace(ledger, revisions=list(ledger.revisions))
+            note(trial)
+            if trial != ledger:
+                await self._journal.update(note)
+                await self._recorder.tidy()
+
+    def _rested(self, gateway: Gateway, now: float) -> bool:
+        last, reads = self._churn.get(gateway.name, (now, 0))
+        return now - last >= self._interval * min(2 ** max(reads - 2, 0) - 1, _LONGEST_REST)
+
+    async def _record_next(self, gateway: Gateway) -> None:
+        """One read at a time, with a rest as long as the read, and longer ones under churn."""
+        loop = asyncio.get_running_loop()
+        started, calm = loop.time(), 2 * _LONGEST_REST * self._interval
+        self._churn = {name: c for name, c in self._churn.items() if started - c[0] < calm}
+        await self._recorder.record_all([gateway])
+        self._churn[gateway.name] = (loop.time(), self._churn.get(gateway.name, (0, 0))[1] + 1)
+        await asyncio.sleep(min(loop.time() - started, self._interval))

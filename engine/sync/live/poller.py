@@ -1,0 +1,336 @@
+"""One gateway as last seen, and the polling that keeps that true."""
+
+import asyncio
+import random
+import time
+from collections import deque
+from dataclasses import dataclass
+from typing import Any
+
+from engine.compat.profile import Profile
+from engine.config.model import Config
+from engine.fleet import Target
+from engine.history.ledger import Ledger
+from engine.kong.admin import Admin
+from engine.kong.failures import GatewayError
+from engine.kong.schemas import Found
+from engine.kong.status import (
+    NO_CONFIG,
+    DataPlane,
+    Node,
+    Status,
+    read_data_planes,
+    read_node,
+    read_status,
+)
+from engine.options import Options
+from engine.sync.decide.state import Listing, LiveState, SyncStatus
+from engine.sync.views import Health, Sample
+
+_SAMPLES = 60
+_QUICK_RETRY = 0.5
+_QUICK_FOR = 60.0
+_DATA_PLANE_SILENCE = 90.0
+"""A data plane pings its control plane every 30 s."""
+
+
+@dataclass(frozen=True)
+class Owned:
+    """What kongtui owns in a database, as last read."""
+
+    tables: dict[str, list[dict[str, Any]]]
+    config: Config
+    read_at: float
+    generation: object
+    """What history said of databases before the read. If that has moved, it is read again."""
+
+
+class Gateway:
+    def __init__(
+        self, target: Target, options: Options, wake: asyncio.Event, *, newcomer: bool
+    ) -> None:
+        self.target = target
+        self.name = target.name
+        self._admin = None
+        if target.url:
+            self._admin = Admin(
+                target, options.admin, read_only=options.read_only, timeout=options.timeout
+            )
+        self.status: Status | None = None
+        self.node: Node | None = None
+        self.starts = 0
+        self.failure: GatewayError | None = None
+        self.seen: float | None = None
+        self.since = time.time()
+        self.polled = not target.url
+        self.samples: tuple[Sample, ...] = ()
+        self.data_planes: list[DataPlane] = []
+        self.listing: DataPlane | None = None
+        """What its control plane says, if it is a data plane."""
+        self.owned: Owned | None = None
+        self.sync_status = SyncStatus(None)
+        self.trouble = ""
+        """Why its config could not be read, judged or written."""
+        self.recognised = False
+        """It has run this fleet's config since it last started."""
+        self.profiles: dict[str, Profile] = {}
+        self.own_schemas: Found = {}
+        self.writing = asyncio.Lock()
+        self.pushes = self.fallbacks = 0
+        self._wake = wake
+        self._polling = asyncio.Lock()
+        self._new = newcomer
+        self._boot_hash: str | None = None
+        self._misses: deque[bool] = deque(maxlen=10)
+        self._failures = 0
+        self._counted = (0.0, 0, 0)
+        self._shortest_sample = options.interval / 2
+
+    @property
+    def admin(self) -> Admin:
+        assert self._admin, "only a gateway that answers is asked anything"
+        return self._admin
+
+    async def close(self) -> None:
+        if self._admin:
+            await self._admin.close()
+
+    @property
+    def role(self) -> str | None:
+        return self.node.build.role if self.node else self.target.role
+
+    @property
+    def version(self) -> str | None:
+        if self.node:
+            return self.node.build.version
+        if self.listing:
+            return self.listing.version
+        return self.status.version if self.status else None
+
+    @property
+    def dbmode(self) -> str | None:
+        return self.node.build.dbmode if self.node else self.target.dbmode
+
+    @property
+    def has_database(self) -> bool:
+        return self.dbmode not in ("off", None)
+
+    @property
+    def database(self) -> str | None:
+        """Names its database in history. Only the pods of one workload surely share one."""
+        if not self.node or not self.node.database:
+            return None
+        return self.node.database if self.target.pod else self.name
+
+    def shares_database(self, other: "Gateway") -> bool:
+        """Whether both are set up with one database. A host's name may still mean two machines."""
+        mine = self.node and self.node.database
+        return bool(mine and other.node and other.node.database == mine)
+
+    @property
+    def answering(self) -> bool:
+        if self.status and not self.failure:
+            return True
+        return self.health not in ("unreachable", "unauthorized")
+
+    @property
+    def reachable(self) -> bool:
+        """Its Admin API answered the last poll."""
+        return bool(self.node and self.status and not self.failure)
+
+    @property
+    def writable(self) -> bool:
+        return self.target.admin and bool(self.target.url) and self.role != "data_plane"
+
+    @property
+    def serves_traffic(self) -> bool:
+        return self.role != "control_plane"
+
+    @property
+    def hash(self) -> str | None:
+        return self._last_hash if self.answering else None
+
+    @property
+    def _last_hash(self) -> str | None:
+        if self.has_database:
+            return self.owned.config.digest[:32] if self.owned else None
+        if self.listing and (self.failure or not self.status):
+            return self.listing.config_hash
+        return self.status.hash if self.status else None
+
+    @property
+    def config_key(self) -> str | None:
+        """The same bytes can mean different things to two versions, so history keeps both."""
+        return self.last_config_key if self.answering else None
+
+    @property
+    def last_config_key(self) -> str | None:
+        """Also of a gateway that is down, which may come back with that config."""
+        config_hash = self._last_hash
+        return self.config_key_for(config_hash) if config_hash else None
+
+    @property
+    def incarnation(self) -> str:
+        """With a new node id, a gateway starts with a clean slate."""
+        return f"{self.name} {self.node.id if self.node else ''}"
+
+    def config_key_for(self, config_hash: str) -> str:
+        return f"{self.version}/{config_hash}"
+
+    @property
+    def empty(self) -> bool:
+        if self.has_database:
+            return self.owned is not None and not len(self.owned.config)
+        return self.hash == NO_CONFIG
+
+    @property
+    def on_boot_file(self) -> bool:
+        return self._boot_hash is not None and self._boot_hash == self.hash
+
+    @property
+    def health(self) -> Health:
+        status, failure, listing = self.status, self.failure, self.listing
+        linked = listing is None or time.time() - listing.last_seen < _DATA_PLANE_SILENCE
+        if listing and (failure or not status):
+            if not linked:
+                return "unreachable"
+            return "not-ready" if listing.config_hash in (NO_CONFIG, None) else "healthy"
+        if failure and failure.cause == "unauthorized":
+            return "unauthorized"
+        if not status or (failure and (self._failures > 1 or not failure.passing)):
+            return "unreachable"
+        if failure or sum(self._misses) > 1 or not status.database_reachable or not linked:
+            return "degraded"
+        pod = self.target.pod
+        return "not-ready" if status.hash == NO_CONFIG or (pod and not pod.ready) else "healthy"
+
+    def content(self, ledger: Ledger) -> str | None:
+        """The digest of what it runs, if history knows."""
+        status, config_key = self.sync_status, self.config_key
+        if status.has_desired and status.desired and status.config_key == config_key:
+            return status.desired.digest
+        return ledger.hashes.get(config_key or "")
+
+    def is_current(self, ledger: Ledger) -> bool:
+        """Whether `sync_status` was made from this ledger and the last poll."""
+        return self.sync_status.ledger is ledger and self.sync_status.config_key == self.config_key
+
+    def state(self, ledger: Ledger) -> LiveState:
+        node, failure, listing = self.node, self.failure, self.listing
+        return LiveState(
+            name=self.name,
+            build=node.build if node else None,
+            version=self.version,
+            dbmode=self.dbmode,
+            role=self.role,
+            pod=self.target.pod,
+            listing=Listing(listing.last_seen, listing.sync_status) if listing else None,
+            writable=self.writable,
+            health=self.health,
+            failure=(failure.message, failure.hint) if failure else None,
+            polled=self.polled,
+            has_status=self.status is not None,
+            database_reachable=not self.status or self.status.database_reachable,
+            loading=self.writing.locked(),
+            since=self.since,
+            seen=self.seen,
+            samples=self.samples,
+            hash=self.hash,
+            config_key=self.config_key,
+            content=self.content(ledger),
+            empty=self.empty,
+            on_boot_file=self.on_boot_file,
+            has_database=self.has_database,
+            database=self.database,
+            database_address=node.database if node else None,
+            sync_status=self.sync_status,
+            trouble=self.trouble,
+            pushes=self.pushes,
+            fallbacks=self.fallbacks,
+        )
+
+    async def watch(self, interval: float) -> None:
+        """Poll for ever, out of step with the other gateways."""
+        loop = asyncio.get_running_loop()
+        delay = interval * random.Random(self.name).uniform(0.1, 1)
+        if self.polled:
+            await asyncio.sleep(delay)
+            delay = interval
+        quick_until = loop.time() + _QUICK_FOR
+        while True:
+            started = loop.time()
+            if not self.writing.locked() or self.has_database:  # Loading makes it slow, not dead.
+                await self.poll()
+            if not self.failure:
+                quick_until = loop.time() + _QUICK_FOR
+            elif self.failure.cause in ("refused", "broken") and loop.time() < quick_until:
+                delay = min(interval, _QUICK_RETRY)  # It is probably starting, and empty.
+            elif self.failure.cause != "refused":
+                delay = interval * min(self._failures, 5)
+            await asyncio.sleep(max(started + delay - loop.time(), min(interval, _QUICK_RETRY) / 2))
+            delay = interval
+
+    async def poll(self) -> None:
+        if not self._admin:
+            return
+        async with self._polling:
+            before = (self.polled, self.health, self.hash, self.node, self.failure is None)
+            try:
+                await self._read()
+            except GatewayError as failure:
+                # One outage is one miss, and a restart is none.
+                self._misses.append(failure.passing and not self._failures)
+                self._failures += 1
+                self.failure = failure
+            else:
+                self._misses.append(False)
+                self._failures, self.failure = 0, None
+            self.polled = True
+            if before != (True, self.health, self.hash, self.node, self.failure is None):
+                if before[1] != self.health:
+                    self.since = time.time()
+                self._wake.set()
+
+    async def _read(self) -> None:
+        status, last = await read_status(self.admin), self.status
+        restarted = last is not None and (
+            status.requests < last.requests
+            or status.version != last.version
+            or (status.hash == NO_CONFIG != last.hash)
+        )
+        was_away = self.failure is not None and self.failure.cause in ("refused", "broken")
+        self.seen = self.seen or time.time()
+        if self.target.admin and (restarted or was_away or not self.node):
+            node = await read_node(self.admin)
+            if restarted or node != self.node:
+                self._start_over(node)
+            just_started = restarted or (not last and (was_away or self._new))
+            if just_started and node.boots_from_file:
+                self._boot_hash = status.hash
+        if self.role == "control_plane" and self.target.admin and status.database_reachable:
+            self.data_planes = await read_data_planes(self.admin)
+            self._wake.set()
+        now = time.time()
+        self.status, self.seen = status, now
+        self._sample(status, now, afresh=restarted)
+
+    def _sample(self, status: Status, now: float, *, afresh: bool) -> None:
+        """A rollout polls in bursts, which are too short to give a rate."""
+        since, requests, polls = self._counted
+        if afresh or not since:
+            self._counted = (now, status.requests, 0)
+        elif now - since < self._shortest_sample:
+            self._counted = (since, requests, polls + 1)
+        else:
+            rate = max(status.requests - requests - polls - 1, 0) / (now - since)  # Less our own.
+            sample = Sample(now, rate, status.connections, status.memory)
+            self.samples = (*self.samples[1 - _SAMPLES :], sample)
+            self._counted = (now, status.requests, 0)
+
+    def _start_over(self, node: Node) -> None:
+        """It may be another version, or another gateway altogether, behind the same address."""
+        self.node = node
+        self.starts += 1
+        self.profiles, self.own_schemas, self.owned = {}, {}, None
+        self.sync_status, self.recognised, self.trouble = SyncStatus(None), False, ""
+        self._boot_hash = None

@@ -1,0 +1,234 @@
+"""The flight recorder: a config seen on a gateway becomes a revision, read as gently as may be."""
+
+import asyncio
+import time
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from engine.compat.render import read_back
+from engine.config.diff import same
+from engine.config.model import DEFAULT_OWNER, Config
+from engine.errors import KongtuiError
+from engine.history.journal import Journal
+from engine.history.ledger import Ledger, Revision
+from engine.kong.database.read import as_config, read_owned
+from engine.kong.failures import GatewayError
+from engine.kong.whole import read_whole
+from engine.sync.decide.desired import desired_revisions
+from engine.sync.live.compare import Comparer
+from engine.sync.live.members import Members
+from engine.sync.live.poller import Gateway, Owned
+from engine.sync.live.profiles import Profiles
+from engine.sync.live.secrets import Secrets
+from engine.sync.source.latest import LatestSource
+from engine.tasks import Memo
+
+_CONTROLLER_OWNER = ("managed-by-ingress-controller",)
+_CANDIDATES = 4
+
+
+class Recorder:
+    def __init__(
+        self,
+        members: Members,
+        journal: Journal,
+        profiles: Profiles,
+        comparer: Comparer,
+        secrets: Secrets,
+        source: LatestSource | None,
+    ) -> None:
+        self._members = members
+        self._journal = journal
+        self._profiles = profiles
+        self._comparer = comparer
+        self._secrets = secrets
+        self._source = source
+        self._reads: Memo[None] = Memo(64)
+        self._filing = asyncio.Lock()
+
+    def unread(self, gateway: Gateway) -> bool:
+        ledger = self._journal.ledger
+        if gateway.database in ledger.half_written or not gateway.reachable:
+            return False
+        owned = gateway.owned
+        if owned and (ledger.intent or owned.generation != ledger.database_generation):
+            return False  # It may have been read in the middle of a sync.
+        return (
+            bool(gateway.config_key)
+            and not gateway.empty
+            and not gateway.content(self._journal.ledger)
+        )
+
+    async def read_database(self, gateway: Gateway, like: Config | None = None) -> None:
+        """Refresh what stands in for a database gateway's hash. `like` decides what is ours."""
+        if like is None and (choices := desired_revisions(self._journal.ledger, gateway.database)):
+            like = await self._journal.config_of(choices[0])
+        if like is None and self._source:
+            like = self._source.config
+        usual = _CONTROLLER_OWNER if self._members.fleet.controller else DEFAULT_OWNER
+        owner = usual if like is None else like.owner
+        started = asyncio.get_running_loop().time()
+        generation = self._journal.ledger.database_generation
+        tables = await read_owned(gateway.admin, owner, like.tables if like else ())
+        if gateway.owned and (gateway.owned.tables, gateway.owned.config.owner) == (tables, owner):
+            config = gateway.owned.config
+        else:
+            plugins = {str(row.get("name")) for row in tables.get("plugins", ())}
+            profile = await self._profiles.read(gateway, _used(tables), plugins)
+            shapes = self._profiles.shapes
+            config = await asyncio.to_thread(as_config, tables, profile, shapes, owner, time.time())
+            await asyncio.to_thread(lambda: config.digest)
+        if not gateway.owned or gateway.owned.read_at <= started:
+            gateway.owned = Owned(tables, config, started, generation)
+
+    async def record(self, gateway: Gateway) -> None:
+        """Make sure that history has what the gateway runs. No hash is read twice."""
+        if self.unread(gateway):
+            config_key = gateway.config_key
+            await self._reads.get(config_key, lambda: self._record(gateway))
+            self._reads.forget(config_key)
+
+    async def record_all(self, gateways: Sequence[Gateway], at_once: int = 1) -> None:
+        """A failure is left on its gateway. Databases come last, to be named after the rest."""
+        queue = iter(sorted(gateways, key=lambda gateway: gateway.has_database))
+
+        async def work() -> None:
+            for gateway in queue:
+                try:
+                    await self.record(gateway)
+                except KongtuiError as error:
+                    gateway.trouble = f"its config could not be read: {error.message}"
+
+        await asyncio.gather(*(work() for _ in range(at_once)))
+
+    async def _record(self, gateway: Gateway) -> None:
+        config_key, node = gateway.config_key, gateway.node
+        if not config_key or not node:
+            return
+        if config_key in (await self._journal.refresh()).hashes:
+            return  # Another kongtui has just sent it.
+        if gateway.owned:
+            config = gateway.owned.config
+        else:
+            tables = await read_whole(gateway.admin, node)
+            await gateway.poll()
+            if gateway.config_key != config_key:
+                raise GatewayError("busy", "it changed while it was being read")
+            plugins = {str(row.get("name")) for row in tables.get("plugins", ())}
+            profile = await self._profiles.read(gateway, _used(tables), plugins)
+            shapes = self._profiles.shapes
+            config = await asyncio.to_thread(read_back, tables, profile, shapes, now=time.time())
+        async with self._filing:
+            if config_key in (await self._journal.refresh()).hashes or not self.unread(gateway):
+                return
+            digest = await self._equal_revision(gateway, config)
+            digest = digest or (await self.file(gateway, config)).digest
+            assert digest
+            await self._journal.update(lambda ledger: ledger.remember(config_key, digest))
+
+    async def _equal_revision(self, gateway: Gateway, config: Config) -> str | None:
+        """Pods with equal content often differ in hash, and in the ids that Kong made up."""
+        ledger = self._journal.ledger
+        fitting = [r for r in reversed(ledger.revisions) if gateway.database or not r.databases]
+        digest = await asyncio.to_thread(lambda: config.digest)
+        if any(r.digest == digest for r in fitting):
+            return digest
+        running = {other.content(self._journal.ledger) for other in self._members}
+        sized = [r for r in fitting if r.digest and r.entities == len(config)]
+        sized.sort(key=lambda r: r.digest not in running and r.number != ledger.last_valid)
+        for candidate in list(dict.fromkeys(r.digest for r in sized))[:_CANDIDATES]:
+            if candidate and await self._comparer.alike(gateway, candidate, config):
+                return candidate
+        return None
+
+    async def file(self, gateway: Gateway, config: Config) -> Revision:
+        """Store a config as an observed revision of this gateway."""
+        journal, database = self._journal, gateway.database
+        ledger = await journal.refresh()
+        known = _observed_as(ledger, config.digest, database)
+        if known and known.fits(database):
+            return known
+        if wanted := desired_revisions(ledger, database):
+            await journal.config_of(wanted[0])  # Brings its secrets to mind.
+        config = Config(config, owner=config.owner, from_env=journal.from_env)
+        config = await self._secrets.noted_in(config)
+        await asyncio.to_thread(lambda: config.digest)
+        draft = journal.draft(config, f"seen on {gateway.name}")
+        series = await self._series(database, config)
+        draft = replace(draft, databases=(database,) if database else (), series=series)
+        await journal.save(config)
+        digest = config.digest
+
+        def add(ledger: Ledger) -> Revision:
+            known = _observed_as(ledger, digest, database)
+            if known and database and not known.fits(database):
+                ledger.amend(known.number, databases=(*known.databases, database))
+            return known or ledger.add(draft)
+
+        revision = await journal.update(add)
+        if revision.entities and not known and not revision.series:
+            text = f"{gateway.name} runs a config that history lacked; saved as r{revision.number}"
+            await journal.log("observe", "observed", text, [gateway.name], revision.number)
+        await self.tidy()
+        return revision
+
+    async def save_database(self, gateway: Gateway, before: Config) -> None:
+        """Keep what a sync is about to change, unless a pushed revision says it all."""
+        known = self._journal.ledger.with_digest(gateway.content(self._journal.ledger))
+        ours = gateway.owned.config if gateway.owned else None
+        adopts = ours is None or (len(before), before.owner) != (len(ours), ours.owner)
+        torn = gateway.database in self._journal.ledger.half_written
+        if not torn and (adopts or not any(revision.pushed for revision in known)):
+            await self.file(gateway, before)
+
+    async def note_refusal(self, gateway: Gateway, config: Config, status: int, said: str) -> None:
+        """A 400 holds for the whole profile, unless a peer shows that the profile can take it."""
+        profile = await self._profiles.of(gateway, config)
+        alone = any(
+            peer.content(self._journal.ledger) == config.digest
+            and peer.node
+            and peer.node.build == profile.build
+            for peer in self._members
+        )
+        alone = alone or gateway.has_database or status != 400
+        who = gateway.incarnation if alone else profile.key
+
+        def note(ledger: Ledger) -> None:
+            ledger.refusals.setdefault(config.digest, {})[who] = said
+
+        await self._journal.update(note)
+
+    async def _series(self, database: str | None, config: Config) -> int | None:
+        revisions = reversed(self._journal.ledger.revisions)
+        last = next((r for r in revisions if r.fits(database) and _is_for(r, database)), None)
+        if not last or last.outcome != "observed" or last.pushed or not last.digest:
+            return None
+        before = await self._journal.config(last.digest)
+        if await asyncio.to_thread(lambda: same(*map(_without_targets, (before, config)))):
+            return last.series or last.number
+        return None
+
+    async def tidy(self) -> None:
+        running = {
+            config_key for gateway in self._members if (config_key := gateway.last_config_key)
+        }
+        await self._journal.update(lambda ledger: ledger.trim(running))
+        await self._journal.store.sweep()
+
+
+def _is_for(revision: Revision, database: str | None) -> bool:
+    """A database's revisions and those of DB-less gateways are kept apart."""
+    return bool(revision.databases) == bool(database)
+
+
+def _observed_as(ledger: Ledger, digest: str, database: str | None) -> Revision | None:
+    return next((r for r in ledger.with_digest(digest) if _is_for(r, database)), None)
+
+
+def _without_targets(config: Config) -> Config:
+    return config.with_entities(entity for entity in config if entity.type != "targets")
+
+
+def _used(tables: dict[str, list[dict[str, object]]]) -> list[str]:
+    return [entity_type for entity_type, rows in tables.items() if rows]

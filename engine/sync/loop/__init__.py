@@ -1,0 +1,1 @@
+"""When to act unasked: refills, and live sync of a source."""

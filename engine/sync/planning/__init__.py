@@ -1,0 +1,1 @@
+"""Gathers facts, and returns a plan or a comparison. It writes to no gateway."""

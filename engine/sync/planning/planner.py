@@ -1,0 +1,79 @@
+"""Makes a plan from fresh readings of the fleet."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from engine.history.ledger import Revision
+from engine.sync.decide.admission import admit_any
+from engine.sync.live.fleet import LiveFleet
+from engine.sync.live.members import Members
+from engine.sync.live.observer import Observer
+from engine.sync.plan import Plan
+from engine.sync.planning.check import StandingCheck
+from engine.sync.planning.push import PushPlanner
+from engine.sync.planning.revert import RevertPlanner
+from engine.sync.planning.scope import Scope, scope_of
+from engine.sync.planning.steps import StepPlanner
+from engine.sync.source.reading import Reading
+
+_READS_AT_ONCE = 4
+
+
+@dataclass(frozen=True, kw_only=True)
+class Planner:
+    members: Members
+    fleet: LiveFleet
+    observer: Observer
+    steps: StepPlanner
+    pushes: PushPlanner
+    reverts: RevertPlanner
+    check: StandingCheck
+    source_name: str
+    force: bool
+
+    async def push(self, reading: Reading | None, gateways: Sequence[str] = ()) -> Plan:
+        """Of a source or, with none, of what each gateway should run already."""
+        scope = await self._scope(gateways)
+        if not reading:
+            return await self._finish(await self.pushes.of_wanted(scope), scope)
+        plan = await self.pushes.of_source(reading, self.source_name, scope)
+        if not scope.narrowed:
+            guards = plan.guards
+            self.check.borrow(reading, (f for f in plan.findings if f not in guards))
+        return await self._finish(plan, scope)
+
+    async def revert(
+        self, to: int | None, gateways: Sequence[str], keep_targets: bool | None
+    ) -> Plan:
+        scope = await self._scope(gateways)
+        return await self._finish(await self.reverts.plan(to, scope, keep_targets), scope)
+
+    async def barred_in_other_words(self, plan: Plan) -> Revision | None:
+        # Those that have it count too, since a revert may be about to take it from them.
+        meant = [g for step in plan.steps if step.desired and (g := self.members.get(step.name))]
+        if plan.config is None or plan.blocked:
+            return None
+        return await self.pushes.barred_in_other_words(plan.config, meant)
+
+    async def _scope(self, gateways: Sequence[str]) -> Scope:
+        if self.fleet.started:
+            await self.members.first_polls()
+            await self.members.poll_stale()
+            self.members.require_one()
+        await self.observer.survey(at_once=_READS_AT_ONCE)
+        return scope_of(self.members, self.fleet.state(), gateways)
+
+    async def _finish(self, plan: Plan, scope: Scope) -> Plan:
+        if plan.config is not None:
+            steps = [await self.steps.unless_there(step, plan.config) for step in plan.steps]
+            plan = replace(plan, steps=tuple(steps))
+        state, notes = self.fleet.state(), plan.notes
+        if (controller := state.fleet.controller) and controller.running and self.force:
+            notes += (f"This will not hold: {controller.name} overwrites it at its next change.",)
+        return replace(
+            plan,
+            pause=state.ledger.fleet_pause(state.now),
+            generation=scope.generation,
+            notes=notes,
+            refusal=admit_any(state, force=self.force),
+        )

@@ -1,0 +1,251 @@
+"""Planning a revert: which change to undo, where each gateway goes, and what to warn of."""
+
+import asyncio
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+from msgspec.structs import replace as revise
+
+from engine.config.finding import errors, worst_first
+from engine.config.model import Config
+from engine.errors import BadInput, KongtuiError
+from engine.history.journal import Journal
+from engine.history.ledger import Revision
+from engine.sync.decide.desired import (
+    commonest,
+    failed_attempt,
+    is_bad,
+    left_behind,
+    revert_aim,
+    revert_choices,
+    revision_of,
+)
+from engine.sync.live.compare import Comparer
+from engine.sync.live.members import Members
+from engine.sync.live.poller import Gateway
+from engine.sync.live.secrets import Secrets
+from engine.sync.plan import Desired, Plan, Step
+from engine.sync.planning import ageing
+from engine.sync.planning.scope import Scope
+from engine.sync.planning.steps import StepPlanner
+from engine.sync.words import some
+
+_PICK = "Pick a revision from `kongtui history` and give --to N, or push a source."
+
+
+@dataclass(frozen=True)
+class _Course:
+    target: Revision
+    aims: dict[Gateway, Revision]
+    current: Revision | None
+    leaving: tuple[int, ...]
+
+
+class RevertPlanner:
+    def __init__(
+        self,
+        members: Members,
+        journal: Journal,
+        steps: StepPlanner,
+        comparer: Comparer,
+        secrets: Secrets,
+    ) -> None:
+        self._members = members
+        self._journal = journal
+        self._steps = steps
+        self._comparer = comparer
+        self._secrets = secrets
+
+    async def plan(self, to: int | None, scope: Scope, keep_targets: bool | None) -> Plan:
+        journal = self._journal
+        course = await (self._undoing(scope) if to is None else self._going_to(to, scope))
+        target = course.target
+        configs = {
+            r: Desired(r, await journal.config_of(r)) for r in {target, *course.aims.values()}
+        }
+        old = configs[target].config
+        now = await journal.config_of(course.current) if course.current else old
+        warnings, keeps = ageing.age_warning(target), None
+        if not await asyncio.to_thread(ageing.same_targets, old, now):
+            keeps = (
+                self._members.fleet.controller is not None if keep_targets is None else keep_targets
+            )
+            if keeps:
+                configs = {
+                    r: await self._with_targets(desired, now) for r, desired in configs.items()
+                }
+            else:
+                warnings += ageing.stale_targets_warning(old, now)
+        sent = {gateway: configs[aim] for gateway, aim in course.aims.items()}
+        layout = await self._steps.lay_out(sent, validate=False)
+        lost = [f for f in errors(layout.findings) if f.rule == "hash-only"]
+        if lost and any(revision.databases for revision in configs):
+            labels = {finding.entity for finding in lost}
+            configs = {r: await self._with_passwords(c, now, labels) for r, c in configs.items()}
+            sent = {gateway: configs[aim] for gateway, aim in course.aims.items()}
+            layout = await self._steps.lay_out(sent, validate=False)
+            hint = "It is not restored: it stays as it is now. Push its plain secret afterwards."
+            warnings += [replace(f, severity="warning", hint=hint) for f in lost]
+        layout.skip_refusers()
+
+        unaimed = [gateway.name for gateway in scope.gateways if gateway not in sent]
+        # One database's revision cannot become the fleet's while others stay as they are.
+        partial = scope.narrowed or (to is not None and bool(unaimed))
+        if partial:
+            scope = replace(scope, gateways=tuple(sent))
+        else:
+            layout.steps |= {
+                n: Step(n, "skip", "history has nothing earlier for it") for n in unaimed
+            }
+        repair = partial and configs[target].revision.number == journal.ledger.wanted
+        notes = [] if partial else list(self._fleet_notes(course))
+        if target.outcome == "reverted":
+            notes.append(f"r{target.number} was itself reverted earlier.")
+        if not target.entities:
+            notes.append(f"r{target.number} is empty: all that kongtui put there will be removed.")
+        if keeps:
+            notes.append("The current upstream targets stay, since the old ones may be gone.")
+        return Plan(
+            kind="revert",
+            title=f"Revert to r{target.number}",
+            revision=configs[target].revision,
+            config=configs[target].config,
+            steps=scope.with_skipped(layout.steps),
+            sets=tuple(layout.sets),
+            findings=worst_first([*layout.findings, *await self._secrets.masked(warnings, old)]),
+            notes=(*notes, *scope.notes(trial=partial and not repair)),
+            trial=partial and not repair,
+            repair=repair,
+            lifts=scope.pauses,
+            keeps_targets=keeps,
+            leaving=() if partial else course.leaving,
+        )
+
+    def _running(self, gateways: Scope | None = None) -> dict[Gateway, Revision]:
+        """Of the gateways in a scope, or of all."""
+        found = {}
+        for gateway in gateways.gateways if gateways else self._members:
+            digest = gateway.content(self._journal.ledger) if gateway.reachable else None
+            if revision := revision_of(self._journal.ledger, digest, gateway.database):
+                found[gateway] = revision
+        return found
+
+    async def _undoing(self, scope: Scope) -> _Course:
+        ledger, running = self._journal.ledger, self._running(scope)
+        current = commonest(ledger, list(running.values()))
+        # A trial's gateways are paused, and so out of the fleet's scope.
+        anywhere = running if scope.narrowed else self._running()
+        attempt = failed_attempt(ledger, anywhere.values())
+        target = ledger.get(ledger.last_valid)
+        if current and not attempt:
+            on_it = [
+                g for g in scope.gateways if g.reachable and running.get(g, current) == current
+            ]
+            target = await self._before(current, on_it) or (None if running else target)
+        undone = attempt or current
+        aims = self._aims(scope, target, undone)
+        if undone and undone.digest and not attempt:
+            aims |= await self._under_the_same_owner(aims, undone)
+        # Emptying the databases while the other gateways keep the config would undo nothing.
+        split = len(aims) < len(scope.gateways) and not any(aim.entities for aim in aims.values())
+        if aims and split:
+            message = "There is no earlier revision: before this one, the gateways were empty."
+            raise KongtuiError(
+                message, "Push a mended source, or an empty one with --allow-deletes."
+            )
+        if not aims:
+            raise KongtuiError("There is no earlier valid revision to revert to.", _PICK)
+        target = target or next(iter(aims.values()))
+        left = [attempt] if attempt else [current, ledger.get(ledger.wanted)]
+        later = [r for r in left if r and r.number > target.number]
+        return _Course(target, aims, current, left_behind(target, later))
+
+    async def _going_to(self, number: int, scope: Scope) -> _Course:
+        ledger = self._journal.ledger
+        target = ledger.get(number)
+        if not target:
+            raise BadInput(f"History has no revision {number}.", _PICK)
+        if target.outcome == "rejected":
+            message = f"r{number} was rejected, so it is no place to revert to: {target.problem}"
+            raise BadInput(message, _PICK)
+        if not (aims := self._aims(scope, target, None)):
+            raise BadInput(f"r{number} is meant for no gateway that can be written to.", _PICK)
+        current = commonest(ledger, list(self._running(scope).values()))
+        attempt = failed_attempt(ledger, self._running().values())
+        left = (attempt, current, ledger.get(ledger.wanted))
+        return _Course(target, aims, current, left_behind(target, left))
+
+    def _aims(
+        self, scope: Scope, target: Revision | None, undone: Revision | None
+    ) -> dict[Gateway, Revision]:
+        ledger = self._journal.ledger
+        aims = {g: revert_aim(ledger, g.database, target, undone) for g in scope.gateways}
+        return {gateway: aim for gateway, aim in aims.items() if aim}
+
+    async def _under_the_same_owner(
+        self, aims: dict[Gateway, Revision], undone: Revision
+    ) -> dict[Gateway, Revision]:
+        """A revision with other owner tags would not touch what this one wrote to a database."""
+        journal, found = self._journal, {}
+        owner = (await journal.config_of(undone)).owner
+        for gateway, aim in aims.items():
+            if gateway.database and (await journal.config_of(aim)).owner != owner:
+                for earlier in reversed(journal.ledger.revisions):
+                    own = gateway.database in earlier.databases and not is_bad(earlier)
+                    if (
+                        own or (earlier.outcome == "valid" and earlier.pushed)
+                    ) and earlier.number < undone.number:
+                        if (await journal.config_of(earlier)).owner == owner:
+                            found[gateway] = earlier
+                            break
+        return found
+
+    async def _before(self, current: Revision, gateways: list[Gateway]) -> Revision | None:
+        """The newest earlier revision that would change anything."""
+        builds = {gateway.node.build: gateway for gateway in gateways if gateway.node}
+        for choice in revert_choices(self._journal.ledger, current):
+            config = await self._journal.config_of(choice)
+            for gateway in builds.values():
+                if not await self._comparer.has(gateway, config):
+                    return choice
+        return None
+
+    def _fleet_notes(self, course: _Course) -> Iterator[str]:
+        yield from (f"r{number} will be marked as reverted." for number in course.leaving)
+        yield "The fleet will be paused, so that nothing new rolls out until you resume."
+        trials = [g.name for g, r in self._running().items() if r.trial and g not in course.aims]
+        if trials:
+            yield (
+                f"The trial stays on {some(trials)}, which is paused. To end it: "
+                f"kongtui push --resume --gateway {','.join(trials)}"
+            )
+
+    async def _with_targets(self, desired: Desired, now: Config) -> Desired:
+        config = await asyncio.to_thread(ageing.take_targets, desired.config, now)
+        return await self._variant(desired.revision, config, "targets")
+
+    async def _with_passwords(
+        self, desired: Desired, now: Config, labels: set[str | None]
+    ) -> Desired:
+        """A database cannot be given a hash back, and that must not hold up all the rest."""
+        old = desired.config
+        lost = {(e.type, e.key) for e in old if e.hashed and old.label(e) in labels}
+        if not lost or not desired.revision.databases:
+            return desired
+        kept = [e for e in old if (e.type, e.key) not in lost]
+        consumers = old.of("consumers")
+        taken = [
+            e for e in now if (e.type, e.key) in lost and e.fields.get("consumer") in consumers
+        ]
+        return await self._variant(
+            desired.revision, old.with_entities([*kept, *taken]), "passwords"
+        )
+
+    async def _variant(self, old: Revision, config: Config, kept: str) -> Desired:
+        origin = (
+            f"r{old.number} with the current {kept}" if old.number else f"{old.origin} and {kept}"
+        )
+        draft = await asyncio.to_thread(self._journal.draft, config, origin)
+        series = old.series or old.number
+        draft = revise(draft, databases=old.databases, pushed=old.pushed, series=series)
+        return Desired(draft, config)

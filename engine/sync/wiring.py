@@ -1,0 +1,96 @@
+"""Builds one fleet's engine from the bottom up. Each class is given only what it uses."""
+
+from collections.abc import Awaitable, Callable
+
+from engine.fleet import ControllerEvent
+from engine.history.journal import Journal
+from engine.options import Options
+from engine.sync.apply.analysis import Analysis
+from engine.sync.apply.applier import Applier
+from engine.sync.apply.database import DatabaseWriter
+from engine.sync.apply.record import Record
+from engine.sync.apply.rollout import Rollouts
+from engine.sync.apply.whole import WholeWriter
+from engine.sync.apply.writer import Writer
+from engine.sync.live.checker import Checker
+from engine.sync.live.compare import Comparer
+from engine.sync.live.fleet import LiveFleet
+from engine.sync.live.loader import Loader
+from engine.sync.live.members import Members
+from engine.sync.live.observer import Observer
+from engine.sync.live.profiles import Profiles
+from engine.sync.live.recorder import Recorder
+from engine.sync.live.secrets import Secrets
+from engine.sync.loop.autosync import AutoSync
+from engine.sync.loop.reconciler import Reconciler
+from engine.sync.loop.refill import Refill
+from engine.sync.loop.source_watch import SourceWatcher
+from engine.sync.planning.check import StandingCheck
+from engine.sync.planning.database import DatabasePlanner
+from engine.sync.planning.inspect import Inspector
+from engine.sync.planning.planner import Planner
+from engine.sync.planning.push import PushPlanner
+from engine.sync.planning.revert import RevertPlanner
+from engine.sync.planning.steps import StepPlanner
+from engine.sync.source import Source
+from engine.sync.source.latest import LatestSource
+from engine.tasks import Tasks
+
+
+def wire(
+    options: Options,
+    tasks: Tasks,
+    members: Members,
+    journal: Journal,
+    files: Source | None,
+    controller_events: Callable[[], Awaitable[list[ControllerEvent]]],
+) -> tuple[Reconciler, Planner, Inspector]:
+    fleet = LiveFleet(members, journal, options)
+    profiles = Profiles()
+    secrets = Secrets(profiles, journal, show=options.show_secrets)
+    comparer = Comparer(profiles, journal)
+    checker = Checker(profiles, secrets, journal, read_only=options.read_only)
+    source = LatestSource(files, Loader(members, profiles, secrets).load) if files else None
+    recorder = Recorder(members, journal, profiles, comparer, secrets, source)
+    observer = Observer(members, journal, comparer, checker, recorder, options.interval)
+
+    databases = DatabasePlanner(profiles, comparer, adopt=options.rollout.adopt)
+    steps = StepPlanner(members, journal, profiles, checker, comparer, secrets, databases)
+    check = StandingCheck(members, journal, checker, steps, source)
+    planner = Planner(
+        members=members,
+        fleet=fleet,
+        observer=observer,
+        steps=steps,
+        pushes=PushPlanner(journal, steps, checker, comparer, options.rollout),
+        reverts=RevertPlanner(members, journal, steps, comparer, secrets),
+        check=check,
+        source_name=files.name if files else "",
+        force=options.rollout.force,
+    )
+    inspector = Inspector(
+        members, journal, profiles, secrets, recorder, steps, source, controller_events
+    )
+
+    whole = WholeWriter(journal, profiles, comparer, recorder, force=options.rollout.force)
+    database = DatabaseWriter(members, journal, databases, recorder, comparer, secrets)
+    writer = Writer(whole, database, journal, checker, comparer, secrets)
+    rollouts = Rollouts(members, writer, Analysis(members, comparer, options), options)
+    applier = Applier(journal, fleet, Record(journal, members, recorder), rollouts)
+
+    autosync = None
+    if source:
+        autosync = AutoSync(SourceWatcher(source), journal, planner, applier, options.interval)
+    reconciler = Reconciler(
+        options=options,
+        tasks=tasks,
+        journal=journal,
+        members=members,
+        fleet=fleet,
+        applier=applier,
+        observer=observer,
+        check=check,
+        refill=Refill(members, journal, applier, recorder, self_heal=options.self_heal),
+        autosync=autosync,
+    )
+    return reconciler, planner, inspector
