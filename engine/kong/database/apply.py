@@ -20,19 +20,22 @@ from engine.kong.database.writes import Write
 class SyncFailed(KongtuiError):
     """The plan was not finished. All of it was undone, except what `left` lists."""
 
-    def __init__(self, plan: SyncPlan, failure: Failure, left: list[str]) -> None:
+    def __init__(
+        self, plan: SyncPlan, failure: Failure, left: list[str], undo_stopped: KongtuiError | None
+    ) -> None:
         write, error = failure.write, failure.error
         self.rejected = failure.rejected
         self.stopped: KongtuiError | None = error if failure.stopped else None
         self.entity: Entity | None = None if failure.stopped else plan.sources.get(write.ref)
         self.reply: Reply | None = failure.reply
         self.left = left
+        self.undo_stopped = undo_stopped
         label = plan.label(write.ref, write.row)
         if failure.stopped:
             cause, hint = error.message, error.hint
         elif failure.rejected and failure.reply:
             cause = f"Kong answered {failure.reply.status} to the write of {label}"
-            hint = "Mend that entity, then push again."
+            hint = "Fix that entity, then push again."
         else:
             cause, hint = f"The write of {label} failed: {error.message}", error.hint
         super().__init__(cause, hint)
@@ -44,10 +47,12 @@ async def apply_sync(
     *,
     gate: Gate,
     progress: Callable[[int, int], None],
+    undo_gate: Gate | None = None,
     lag: float = 0.0,
 ) -> None:
     """`gate` raises to stop the sync. `progress` is told the writes made, and their total.
 
+    A stopped sync is undone. `undo_gate` raises to stop that too, so that nothing more is written.
     `lag` is the gateway's `proxy_lag`. Without it, the order holds in the database alone.
     """
     if found := errors(plan.findings):
@@ -70,31 +75,40 @@ async def apply_sync(
     for stage in plan.stages:
         await pace.run(stage, write_all)
         if failures:
-            await _undo(sender, plan, pace)
+            undo_stopped = await _undo(sender, plan, pace, undo_gate)
             first = next((failure for failure in failures if failure.rejected), failures[0])
-            raise SyncFailed(plan, first, _left(sender, plan))
+            raise SyncFailed(plan, first, _left(sender, plan), undo_stopped)
 
 
-async def _undo(sender: Sender, plan: SyncPlan, pace: Pace) -> None:
-    """Goes on past a write that fails, unless so many do in a row that the gateway must be gone."""
+async def _undo(
+    sender: Sender, plan: SyncPlan, pace: Pace, gate: Gate | None
+) -> KongtuiError | None:
+    """Goes on past a write that fails, unless so many do in a row that the gateway must be gone.
+
+    Returns the gate's refusal, if that ended it.
+    """
     missed: list[Write] = []
+    stopped: KongtuiError | None = None
     in_a_row = 0
 
     async def write_all(queue: Iterator[Write]) -> None:
-        nonlocal in_a_row
-        while in_a_row < WRITERS and (write := next(queue, None)):
+        nonlocal in_a_row, stopped
+        while in_a_row < WRITERS and not stopped and (write := next(queue, None)):
             if any(_relies_on(write, other, plan.layout) for other in earlier):
                 missed.append(write)
-            elif await sender.send(write):
+            elif failure := await sender.send(write, gate):
                 missed.append(write)
                 in_a_row += 1
+                stopped = failure.error if failure.stopped else stopped
             else:
                 in_a_row = 0
 
+    sender.wait_afresh()
     for stage in order_writes(sender.state, _restorable(sender.state, plan), plan.layout).stages:
         earlier = list(missed)
-        if in_a_row < WRITERS:
+        if in_a_row < WRITERS and not stopped:
             await pace.run(stage, write_all)
+    return stopped
 
 
 def _restorable(now: State, plan: SyncPlan) -> State:

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from engine.backoff import Backoff
 from engine.errors import KongtuiError
@@ -15,7 +15,11 @@ from engine.kong.failures import GatewayError
 Gate = Callable[[], Awaitable[None]]
 
 BACKOFF = Backoff(first=0.35, longest=10.0)
+LONGEST_OUTAGE = 15.0
+"""How long writes wait for a gateway, or its database, that has gone away."""
+_OUTAGE_POLL = 1.0
 _ATTEMPTS = 5
+_CRASHES = 3
 _VERDICTS = (400, 409, 413)
 
 
@@ -40,11 +44,16 @@ class Sender:
         self.state = {entity_type: dict(table) for entity_type, table in start.items()}
         self.unsure: set[Ref] = set()
         """Rows whose last write may or may not have been made. `state` supposes that it was."""
+        self._away_since: float | None = None
+
+    def wait_afresh(self) -> None:
+        """Give an outage its full time again."""
+        self._away_since = None
 
     async def send(self, write: Write, gate: Gate | None = None) -> Failure | None:
         method, path, body = write.request(self._layout, self._plain)
-        in_doubt, crashes = False, 0
-        for attempt in range(1, _ATTEMPTS + 1):
+        in_doubt, attempts, crashes, waits = False, 0, 0, 0
+        while True:
             try:
                 if gate:
                     await gate()
@@ -57,20 +66,36 @@ class Sender:
             if outcome is None or (again and await self._exists(write)):
                 write.record(self.state, write.new)
                 self.unsure.discard(write.ref)
+                self._away_since = None
                 return None
             failure, cause = outcome, outcome.error
             if not isinstance(cause, GatewayError) or failure.rejected:
                 break
-            in_doubt |= cause.passing
-            crashes += cause.cause == "crashed"
-            spent = attempt == _ATTEMPTS or crashes == 2
-            if spent or not (cause.passing or cause.cause == "refused"):
+            if not cause.passing and cause.cause != "refused":
                 break
-            await asyncio.sleep(BACKOFF.delay(attempt, cause.retry_after))
-        # Kong also answers 500 when its database is away. That is no verdict on the entity.
-        if in_doubt and await self._look(write) and crashes == 2:
-            return Failure(write, failure.error, failure.reply, rejected=True)
+            in_doubt |= cause.passing
+            # Kong also answers 500 when its database is away. That is no verdict on the entity,
+            # so a failure counts against the write only if the row can be read.
+            if cause.passing and await self._look(write):
+                attempts, crashes = attempts + 1, crashes + (cause.cause == "crashed")
+                if attempts == _ATTEMPTS or crashes == _CRASHES:
+                    return replace(failure, rejected=crashes == _CRASHES)
+                await asyncio.sleep(BACKOFF.delay(attempts, cause.retry_after))
+            elif self._outage() < LONGEST_OUTAGE:
+                waits += 1
+                await asyncio.sleep(min(BACKOFF.delay(waits), _OUTAGE_POLL))
+            else:
+                return replace(failure, error=_gave_up(cause))
+        if in_doubt:
+            await self._look(write)
         return failure
+
+    def _outage(self) -> float:
+        """Seconds since requests began to fail, with no write made since."""
+        now = asyncio.get_running_loop().time()
+        if self._away_since is None:
+            self._away_since = now
+        return now - self._away_since
 
     async def _attempt(self, write: Write, method: str, path: str, body: object) -> Failure | None:
         try:
@@ -102,3 +127,12 @@ class Sender:
         write.record(self.state, row)
         self.unsure.discard(write.ref)
         return True
+
+
+def _gave_up(error: GatewayError) -> GatewayError:
+    message = f"{error.message} for {LONGEST_OUTAGE:g} s"
+    if error.cause == "crashed":
+        message += ", to reads too: its database may be down"
+    elif error.cause != "refused":
+        message = f"{error.message}, and still failed after {LONGEST_OUTAGE:g} s"
+    return GatewayError(error.cause, message)

@@ -38,5 +38,6 @@ def _no_sockets(kong):
 async def faulty(monkeypatch):
     """A simulated gateway, for tests that make it fail. Retries do not wait long."""
     monkeypatch.setattr(sender, "BACKOFF", Backoff(0.001, 0.001))
+    monkeypatch.setattr(sender, "LONGEST_OUTAGE", 0.2)
     async with on_simulator("3.9-postgres") as rig:
         yield rig

@@ -107,9 +107,12 @@ class Rig:
         options = {"adopt": adopt, "now": time.time(), "passwords": earlier}
         return plan_sync(rendered, live, self.profile, self.shapes, **options)
 
-    async def apply(self, plan, gate=open_gate, progress=lambda done, total: None, lag=0, **spoil):
+    async def apply(
+        self, plan, gate=open_gate, progress=lambda *_: None, lag=0, undo_gate=None, **spoil
+    ):
         self.admin.watch(plan.start, **spoil)
-        await apply_sync(self.admin, plan, gate=gate, progress=progress, lag=lag)
+        gates = {"gate": gate, "undo_gate": undo_gate}
+        await apply_sync(self.admin, plan, progress=progress, lag=lag, **gates)
 
     async def sync(self, source, **options):
         """Also checks that there is then nothing more to do."""

@@ -5,6 +5,7 @@ import pytest
 from engine.errors import Refused
 from engine.fleet import Target
 from engine.kong.admin import WRITERS, Admin
+from engine.kong.database import sender
 from engine.kong.database.apply import SyncFailed, apply_sync
 from engine.options import AdminOptions
 from engine.simulator.transport import Transport
@@ -106,6 +107,42 @@ async def test_the_gate_stops_the_sync_at_its_next_write_and_not_the_undo(kong):
     assert (failure.stopped, failure.rejected, failure.left) == (pause, False, [])
     assert [method for method, _, _ in kong.admin.writes] == ["PUT"] * 15 + ["DELETE"] * 15
     assert await kong.rows() == start
+
+
+async def test_the_undo_gate_ends_the_undo_and_what_stays_is_listed(kong):
+    lost = Refused("The lock was lost.")
+
+    def allowing(writes):
+        allowed = iter(range(writes))
+
+        async def gate():
+            if next(allowed, None) is None:
+                raise lost
+
+        return gate
+
+    failure = await failure_of(kong, CROWD, gate=allowing(15), undo_gate=allowing(4))
+    assert [method for method, _, _ in kong.admin.writes] == ["PUT"] * 15 + ["DELETE"] * 4
+    assert failure.undo_stopped is lost
+    assert failure.left == sorted(f"consumer {c['username']}" for c in await kong.all("consumers"))
+
+
+@pytest.mark.parametrize(("method", "after"), [("PUT", 15), ("POST", 0), ("DELETE", 0)])
+async def test_a_sync_rides_out_a_short_database_outage(faulty, monkeypatch, method, after):
+    monkeypatch.setattr(sender, "LONGEST_OUTAGE", 15)
+    await faulty.sync(SHOP)
+    faulty.gateway.fail("database-outage", method=method, after=after, times=1, seconds=0.3)
+    await faulty.sync({**CROWD, **POOL})
+
+
+async def test_a_long_database_outage_is_named_with_all_that_may_be_written(faulty):
+    faulty.gateway.fail("database-outage", method="PUT", after=15, times=1, seconds=600)
+    failure = await failure_of(faulty, CROWD)
+    assert not failure.rejected
+    assert "its database may be down" in failure.message
+    written = {f"consumer {row['username']}" for row in faulty.gateway.tables["consumers"].values()}
+    assert len(written) == 16
+    assert written <= set(failure.left)
 
 
 async def test_an_undo_goes_on_past_what_it_cannot_do_and_keeps_that_guarded(faulty):
