@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Container, Iterator
 from dataclasses import dataclass, field
 
+from engine.config.k8s import kubernetes_object
 from engine.config.kinds import kind_of
 from engine.config.model import Entity
 from engine.sync.plan import Browsing
@@ -62,7 +63,8 @@ def outline(browsing: Browsing) -> list[Node]:
         )
         about = shown(entity, _TELLING.get(entity.type, ()))
         about += " disabled" if entity.fields.get("enabled") is False else ""
-        searchable = f"{kind} {full} {about} {shown(entity, ('tags',))}"
+        made_from = masker.text(kubernetes_object(config, entity) or "")
+        searchable = f"{kind} {full} {about} {made_from} {shown(entity, ('tags',))}"
         children = [node(child, depth + 1) for child in under.get((entity.type, entity.key), ())]
         return Node(kind, name, about.strip(), depth, entity, searchable, children)
 
@@ -96,11 +98,3 @@ def found(nodes: list[Node], query: str) -> list[Node]:
         if below or (node.entity and matches(query, node.searchable)):
             result += [node, *below]
     return result
-
-
-def kubernetes_object(tags: object) -> str:
-    """The object that the Ingress Controller made an entity from, such as `Ingress shop/orders`."""
-    pairs = (str(tag).partition(":") for tag in (tags if isinstance(tags, list) else ()))
-    facts = {name: value for name, _, value in pairs}
-    name = "/".join(filter(None, [facts.get("k8s-namespace"), facts.get("k8s-name")]))
-    return f"{facts.get('k8s-kind', '')} {name}".strip() if "k8s-name" in facts else ""

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from textual.app import ComposeResult
 from textual.containers import Container
 
+from engine.config.k8s import kubernetes_object
 from engine.config.model import Entity
 from engine.errors import KongtuiError
 from engine.history.ledger import Revision
@@ -46,8 +47,8 @@ def _yaml_line(text: str) -> Line:
 def _describe(browsing: Browsing, entity: Entity, _: "Engine") -> tuple[str, str]:
     from engine.config.export import to_yaml  # Kept from the first frame.
 
-    fields = browsing.masker.fields(entity)
-    return outline.kubernetes_object(fields.get("tags")), to_yaml(fields)
+    made_from = kubernetes_object(browsing.config, entity) or ""
+    return browsing.masker.text(made_from), to_yaml(browsing.masker.fields(entity))
 
 
 class BrowserScreen(FleetPage):
