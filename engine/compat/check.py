@@ -3,11 +3,13 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
+from engine.compat import enterprise
 from engine.compat.certificates import expiry_findings
 from engine.compat.differences import difference_findings, versions
 from engine.compat.entities import entity_findings
 from engine.compat.profile import Profile
 from engine.compat.render import Rendered, render
+from engine.compat.upgrades import EARLIEST, upgrade_findings
 from engine.config.finding import Finding, errors, worst_first
 from engine.config.model import Config
 
@@ -36,9 +38,20 @@ class Report:
 def check(
     config: Config, profiles: Sequence[tuple[Profile, Sequence[str]]], *, now: float
 ) -> Report:
+    """Also says what an upgrade to each Enterprise profile changes, from the oldest profile."""
     fleet = {profile.key: profile for profile, _ in profiles}
     verdicts = {k: check_profile(config, p.among(fleet.values()), now) for k, p in fleet.items()}
-    return combine(config, [(profile, names, verdicts[profile.key]) for profile, names in profiles])
+    oldest = min((profile.build.release for profile in fleet.values()), default=EARLIEST)
+    for key, build in ((key, p.build) for key, p in fleet.items() if p.build.enterprise):
+        changes = upgrade_findings(config, oldest if len(fleet) > 1 else EARLIEST, build.release)
+        verdicts[key] = replace(verdicts[key], findings=(*verdicts[key].findings, *changes))
+    report = combine(config, [(p, names, verdicts[p.key]) for p, names in profiles])
+    # Such a finding says more than that two defaults differ.
+    told = {(f.entity, f.field) for f in report.findings if f.rule == "upgrade"}
+    kept = (
+        f for f in report.findings if f.rule != "default-differs" or (f.entity, f.field) not in told
+    )
+    return replace(report, findings=tuple(kept))
 
 
 def check_profile(config: Config, profile: Profile, now: float) -> Verdict:
@@ -54,7 +67,9 @@ def check_profile(config: Config, profile: Profile, now: float) -> Verdict:
 
 def _whole_config(rendered: Rendered) -> Iterator[Finding]:
     build, assumed = rendered.profile.build, rendered.profile.assumed
-    if assumed:
+    if assumed and build.enterprise:
+        yield _stand_in_note(rendered.profile)
+    elif assumed:
         message = f"The schemas of {assumed} stand in for those of {build.label}"
         hint = "The gateway's own could not be read, so it may differ from what was checked."
         yield Finding("note", "not-checked", message, hint)
@@ -66,6 +81,23 @@ def _whole_config(rendered: Rendered) -> Iterator[Finding]:
         )
         hint = "Raise nginx_admin_client_max_body_size in kong.conf."
         yield Finding("error", "too-large", message, hint)
+
+
+def _stand_in_note(profile: Profile) -> Finding:
+    """Says what is checked without an Enterprise release's own schemas."""
+    base = f"the schemas of open-source {str(profile.assumed).removesuffix('-postgres')}"
+    if all(schema.get(enterprise.STAND_IN) for schema in profile.schemas.plugins.values()):
+        message = f"Only {base} and Enterprise's known additions and defaults are at hand"
+        hint = (
+            "The config of Enterprise plugins is not checked, and an unknown field is only a "
+            "warning. For more, give that release's plugin schemas: --against RELEASE=FOLDER."
+        )
+    else:
+        message = f"Plugins are checked by the given schemas, and other entities by {base},"
+        hint = "An unknown field outside a plugin is only a warning."
+    if profile.build.release > enterprise.NEWEST:
+        hint += " No change after {}.{} is known.".format(*enterprise.NEWEST)
+    return Finding("note", "not-checked", f"{message} for {profile.build.label}", hint)
 
 
 def combine(config: Config, verdicts: Sequence[tuple[Profile, Sequence[str], Verdict]]) -> Report:

@@ -26,7 +26,7 @@ def filled(field: Field, value: Any) -> Any:
         items = [filled(field.elements, item) if field.elements else item for item in value]
         return as_set(items) if field.type == "set" else items
     if field.type in ("map", "record") and (isinstance(value, dict) or value == []):
-        given = dict(value)
+        given, field = dict(value), field.variant(value)
         if field.values:
             return {key: filled(field.values, item) for key, item in given.items()}
         return given | {
@@ -57,8 +57,11 @@ def field_at(field: Field | None, path: tuple[str, ...]) -> Field | None:
 def pruner(record: Field) -> Callable[[Fields], Fields]:
     """A function that drops what Kong would fill in. With nothing to drop, it gives its input."""
     children = {name: _omitter(child) for name, child in record.fields.items()}
+    variants = {variant: pruner(variant) for variant in record.variants.values()}
 
     def prune(fields: Fields) -> Fields:
+        if variants and (own := variants.get(record.variant(fields))):
+            return own(fields)
         kept = fields
         for name, value in fields.items():
             omit = children.get(name)

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import msgspec
 
-from engine.compat import quirks
+from engine.compat import enterprise, quirks
 from engine.compat.amended import amended
 from engine.compat.defaults import (
     OMIT,
@@ -23,7 +23,7 @@ from engine.compat.profile import Profile
 from engine.compat.renames import moved
 from engine.compat.shorthands import folded
 from engine.compat.values import shown
-from engine.config.kinds import KINDS, is_grpc
+from engine.config.kinds import OPEN_SOURCE, is_grpc
 from engine.config.model import Entity, Fields
 from engine.config.schema import Field
 from engine.config.typos import did_you_mean
@@ -33,7 +33,11 @@ T = TypeVar("T")
 
 _NO_BEARING_ON_TRAFFIC = {("plugins", ("instance_name",))}
 # Kong takes this shorthand, and throws its value away.
-_DISCARDED = {("session", ("config", "cookie_renew"))}
+_DISCARDED = {("session", ("config", "cookie_renew"))} | {
+    (plugin, ("config", f"session_{name}"))
+    for plugin in ("openid-connect", "saml")
+    for name in ("compressor", "cookie_maxsize", "cookie_renew", "strategy")
+}
 
 
 class Settled(NamedTuple):
@@ -69,7 +73,9 @@ class Dialect:
         """For a plugin whose schema the profile lacks, the fields that all plugins have."""
         self.complete = schema_in(profile, entity_type, plugin) is not None
         """False if `schema` is missing, or is only that stand-in."""
-        self.hidden_fields = ("ttl",) if entity_type == "keyauth_credentials" else ()
+        self.borrowed = bool(self.schema and self.schema.rules.get(enterprise.STAND_IN))
+        """The profile is Enterprise's, and `schema` is made from an open-source one."""
+        self.hidden_fields = quirks.hidden_fields(self.build, entity_type)
         """Fields that Kong takes, though its schema does not list them."""
 
         self.to_new = self.lineage.renames if self.complete else {}
@@ -176,7 +182,7 @@ class Dialect:
         problems: list[Problem] = []
         if self._quirk and self.plugin is None:
             fields = self._quirk(fields, problems)
-        if self.type not in KINDS:
+        if self.type not in OPEN_SOURCE:
             fields = folded(self.schema, fields, (), problems)
         fields = self._trim(fields, problems)
         return Settled(fields, fields, problems)
@@ -197,7 +203,7 @@ class Dialect:
             return value if items == value else items
         if not isinstance(value, dict):
             return value
-        kept = {}
+        field, kept = field.variant(value), {}
         for name, item in value.items():
             path = (*at, name)
             child = field.values or field.fields.get(name)

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from datetime import UTC, datetime
 
-from engine.compat import certificates, names, quirks
+from engine.compat import certificates, enterprise, linked, names, quirks
 from engine.compat.defaults import OMIT, default_of, value_at
 from engine.compat.dialect import Dialect, remembering
 from engine.compat.lineage import Path
@@ -13,6 +13,7 @@ from engine.compat.profile import Build
 from engine.compat.render import Rendered
 from engine.compat.route_order import tie_problems
 from engine.compat.routes import protocols_of, route_problems
+from engine.compat.shipped import shipped
 from engine.compat.validate import validator
 from engine.config.finding import Finding
 from engine.config.kinds import KINDS, LONGEST_TTL
@@ -54,8 +55,18 @@ def _inspector(dialect: Dialect, rendered: Rendered) -> Inspector:
     generated = list(_generated(dialect.schema, ()))
     special = _special(dialect)
 
+    def by_schema(fields: Fields) -> Problems:
+        if "partials" not in fields or "partials" not in dialect.hidden_fields:
+            return validate(spell(fields))
+        if whole := linked.merged(fields, rendered.settled, dialect.schema):
+            return validate(spell(whole))
+        # What seems to be missing may be in a partial that is someone else's.
+        return [p for p in validate(spell(fields)) if p.rule not in _ABOUT_MISSING_FIELDS]
+
     def inspect(fields: Fields) -> Problems:
-        found = [*always, *validate(spell(fields))]
+        found = [*always, *by_schema(fields)]
+        if dialect.borrowed and found:
+            found = [_unproven(problem, rendered) for problem in found]
         for name, fault in faults:
             if name in fields:
                 found += names.text_problems(name, fields[name], fault)
@@ -69,6 +80,18 @@ def _inspector(dialect: Dialect, rendered: Rendered) -> Inspector:
     return inspect
 
 
+def _unproven(problem: Problem, rendered: Rendered) -> Problem:
+    """Enterprise takes more than the open-source schemas that stand in for its own."""
+    in_config = problem.path.partition(".")[0] == "config" or problem.rule == "field-combination"
+    if not (problem.rule.startswith("unknown-") or (in_config and problem.severity == "error")):
+        return problem
+    release = "{}.{}".format(*shipped(rendered.profile.assumed or "").build.release)
+    text = f"{problem.text} {problem.before_version or 'on'} open-source {release}"
+    hint = f"{problem.hint} Kong Enterprise may take it as it is."
+    return warning("not-checked", problem.path, f"{text}, whose schemas stand in", hint, "for")
+
+
+_ABOUT_MISSING_FIELDS = ("missing-field", "field-combination")
 _NO_SCHEMA = Problem(
     "note",
     "not-checked",
@@ -85,15 +108,18 @@ def _refusal(dialect: Dialect, rendered: Rendered) -> Problem | None:
     advice = dialect.lineage.advice([other for other, _ in dialect.lineage.relatives])
     if dialect.schema is None and not (profile.assumed and dialect.type not in KINDS):
         remedy = "install the plugin that provides it"
+        advice = enterprise.advice(profile.build, dialect.type) or advice
         hint = advice or _unfamiliar(_likely_type(dialect.type), remedy, profile.build)
         return error("unknown-type", "", "is a type of entity unknown", hint, "to")
     installed = [name for name, _ in profile.build.plugins]
-    if dialect.plugin is None or dialect.plugin in installed:
+    if dialect.plugin is None or dialect.plugin in {*installed, *rendered.settled.defined_plugins}:
         return None
     if any(other.build.release <= dialect.release for other, _ in dialect.lineage.relatives):
         advice = ""
     remedy = "install it, and list it under `plugins` in kong.conf"
-    if dialect.lineage.relatives:
+    if needs := enterprise.plugin_advice(profile.build, dialect.plugin):
+        hint = needs
+    elif dialect.lineage.relatives or dialect.plugin in enterprise.plugins():
         hint = advice or f"{remedy.capitalize()}."
     else:
         hint = _unfamiliar(did_you_mean(dialect.plugin, installed), remedy, profile.build)
@@ -103,7 +129,7 @@ def _refusal(dialect: Dialect, rendered: Rendered) -> Problem | None:
 def _unfamiliar(guess: str, remedy: str, build: Build) -> str:
     """For a name that no profile knows. One that looks like a typo may still be a real one."""
     hint = f"{guess} If not, {remedy}." if guess else f"{remedy.capitalize()}."
-    return hint if build.edition == "enterprise" else f"{hint} It may need Kong Enterprise."
+    return hint if build.enterprise else f"{hint} It may need Kong Enterprise."
 
 
 def _likely_type(name: str) -> str:
@@ -163,7 +189,8 @@ def _unreached_plugins(rendered: Rendered) -> Iterator[tuple[Entity, Problem]]:
             scope, offered = "service's routes", by_service.get(str(fields["service"]), set())
         else:
             continue
-        schema = rendered.dialects.of(plugin).schema
+        dialect = rendered.dialects.of(plugin)
+        schema = dialect.schema if dialect.complete and not dialect.borrowed else None
         own = fields.get("protocols") or (schema and schema.fields["protocols"].default)
         if offered and own and offered.isdisjoint(texts(own)):
             text = f"has none of the protocols of its {scope}, so it never runs,"

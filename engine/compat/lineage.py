@@ -11,15 +11,40 @@ from engine.config.schema import Field
 
 Path = tuple[str, ...]
 
+_MEMCACHED = ("host", "port", "prefix", "socket")
+_REDIS = (
+    *("host", "port", "prefix", "socket", "username", "password", "server_name", "ssl"),
+    *("ssl_verify", "connect_timeout", "read_timeout", "send_timeout", "cluster_nodes"),
+    "cluster_max_redirections",
+)
 _LISTS = {"whitelist": "allow", "blacklist": "deny"}
+_SESSION = {
+    "session_cookie_httponly": "session_cookie_http_only",
+    "session_cookie_idletime": "session_idling_timeout",
+    "session_cookie_lifetime": "session_rolling_timeout",
+    "session_cookie_samesite": "session_cookie_same_site",
+    **{f"session_memcache_{n}": f"session_memcached_{n}" for n in _MEMCACHED},
+    **{f"session_redis_{name}": f"redis.{name}" for name in _REDIS},
+}
 # Old name -> new name in a plugin's config, where Kong maps them in code and not in the schema.
 _RENAMED = {
     "acl": _LISTS,
+    "ai-semantic-prompt-guard": {"rules.max_request_body_size": "max_request_body_size"},
     "bot-detection": _LISTS,
     "ip-restriction": _LISTS,
-    "opentelemetry": {"endpoint": "traces_endpoint"},
+    "openid-connect": {
+        **_SESSION,
+        "authorization_cookie_httponly": "authorization_cookie_http_only",
+        "authorization_cookie_lifetime": "authorization_rolling_timeout",
+        "authorization_cookie_samesite": "authorization_cookie_same_site",
+    },
+    "opentelemetry": {
+        "endpoint": "traces_endpoint",
+        "access_logs_endpoint": "access_logs.endpoint",
+    },
     "post-function": {"functions": "access"},
     "pre-function": {"functions": "access"},
+    "saml": _SESSION,
     "session": {
         "cookie_discard": "stale_ttl",
         "cookie_httponly": "cookie_http_only",
@@ -91,7 +116,8 @@ class Lineage:
         if plugin is None:
             return {}
         renames: dict[Path, Path] = {
-            ("config", old): ("config", new) for old, new in _RENAMED.get(plugin, {}).items()
+            ("config", *old.split(".")): ("config", *new.split("."))
+            for old, new in _RENAMED.get(plugin, {}).items()
         }
         own = schema_in(self._profile, *self._what)
         for schema in (*(schema for _, schema in self.relatives), own):

@@ -8,8 +8,9 @@ from engine.compat.certificates import certificate_in
 from engine.compat.profile import Build, Profile
 from engine.compat.quirks import is_legacy
 from engine.config.hashes import HASHED_FIELD, stored_form
-from engine.config.kinds import kind_of
+from engine.config.kinds import MEMBERSHIPS, kind_of
 from engine.config.model import Config, Entity, Fields, derive_id
+from engine.config.partials import PARTIAL_LINKS, take_links
 from engine.config.rows import holds_hash
 
 STUB_UPSTREAM = "kongtui.empty"
@@ -34,6 +35,7 @@ def is_prehashed(config: Config) -> bool:
 def build_payload(config: Config, profile: Profile, row_of: Callable[[Entity], Fields]) -> bytes:
     ids = {name: {k: e.id for k, e in table.items()} for name, table in config.tables.items()}
     prehashed = is_prehashed(config)
+    links: list[Fields] = []
     ages = _route_ages(profile.build, ids.get("routes", {}))
     parts = [b'"_format_version":' + (b'"2.1"' if is_legacy(profile.build) else b'"3.0"')]
     if prehashed:
@@ -41,7 +43,7 @@ def build_payload(config: Config, profile: Profile, row_of: Callable[[Entity], F
     for entity_type, table in config.tables.items():
         references = [(f, ids.get(t, {})) for f, t in references_of(profile, entity_type).items()]
         schema = profile.schemas.of(entity_type)
-        has_id = schema is None or "id" in schema.fields
+        has_id = "id" in schema.fields if schema else entity_type != MEMBERSHIPS
         rows = []
         for key, entity in table.items():
             row = row_of(entity)
@@ -54,8 +56,12 @@ def build_payload(config: Config, profile: Profile, row_of: Callable[[Entity], F
                 _transform(row, entity, config)
             if ages and entity_type == "routes":
                 row["created_at"] = ages[key]
+            if entity_type == "plugins" and "partials" in row:
+                links += take_links([row], config)
             rows.append(_encode(row))
         parts.append(_encode(entity_type) + b":[" + b",".join(rows) + b"]")
+    if links:
+        parts.append(_encode(PARTIAL_LINKS) + b":" + _encode(links))
     if not config.tables:
         stub = {"id": derive_id("upstreams", STUB_UPSTREAM), "name": STUB_UPSTREAM}
         parts.append(b'"upstreams":' + _encode([stub]))

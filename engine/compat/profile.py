@@ -10,6 +10,8 @@ from typing import Any
 from engine.config.model import canonical_json
 from engine.config.schema import RawSchema, Schemas
 
+Release = tuple[int, int]
+
 
 @dataclass(frozen=True)
 class Build:
@@ -26,8 +28,12 @@ class Build:
     """The Admin API's limit on a request body, in bytes."""
 
     @property
-    def release(self) -> tuple[int, int]:
-        return _release(self.version)
+    def release(self) -> Release:
+        return release_of(self.version)
+
+    @property
+    def enterprise(self) -> bool:
+        return self.edition == "enterprise"
 
     @property
     def dbless(self) -> bool:
@@ -41,7 +47,7 @@ class Build:
 
 
 @cache
-def _release(version: str) -> tuple[int, int]:
+def release_of(version: str) -> Release:
     major, minor, *_ = [*map(int, re.findall(r"\d+", version)), 0, 0]
     return major, minor
 
@@ -95,7 +101,15 @@ def _nginx_size(text: str | None) -> int | None:
     return size or None
 
 
-_PROSE = ("description", "examples", "err", "then_err", "else_then_err", "message")
+_PROSE = (
+    "description",
+    "examples",
+    "err",
+    "then_err",
+    "else_then_err",
+    "message",
+    "subschema_error",
+)
 _UNORDERED = ("one_of", "not_one_of", "field_sources")
 _MEMBERS = ("elements", "keys", "values")
 
@@ -116,6 +130,8 @@ def facts_only(schema: RawSchema) -> dict[str, Any]:
         if name in ("fields", "shorthand_fields"):
             named = {field: rules for item in rule for field, rules in item.items()}
             facts[name] = [{field: facts_only(named[field])} for field in sorted(named)]
+        elif name == "subschema_definitions":
+            facts[name] = {variant: facts_only(own) for variant, own in rule.items()}
         elif name in _MEMBERS:
             facts[name] = {k: v for k, v in facts_only(rule).items() if k != "required"}
         elif name in _UNORDERED:

@@ -39,6 +39,12 @@ def proxies_without_database(build: Build) -> bool:
     return build.dbless or build.role == "control_plane"
 
 
+def hidden_fields(build: Build, entity_type: str) -> tuple[str, ...]:
+    if entity_type == "plugins" and build.enterprise and build.release >= (3, 10):
+        return ("partials",)
+    return ("ttl",) if entity_type == "keyauth_credentials" else ()
+
+
 def ends_at(entity: Entity) -> float | None:
     """When a key expires, if its `ttl` says so."""
     ttl = entity.fields.get("ttl") if entity.type == "keyauth_credentials" else None
@@ -113,7 +119,7 @@ def _balancer(upstream: Fields, problems: list[Problem]) -> Fields:
 
 
 def _vault(vault: Fields, _: list[Problem]) -> Fields:
-    """Each backend has a schema of its own, which a profile does not hold."""
+    """Each backend has a schema of its own, which a profile may lack."""
     config = vault.get("config")
     if not isinstance(config, dict) or None not in config.values():
         return vault

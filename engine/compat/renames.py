@@ -17,9 +17,9 @@ def moved(fields: Fields, moves: Mapping[Path, Path]) -> Fields:
             continue
         present = value_at(fields, target)
         if present is OMIT or (is_empty(present) and not is_empty(value)):
-            fields = _without(with_value(fields, target, value), source)
+            fields = without_value(with_value(fields, target, value), source)
         elif is_empty(value) or equal(value, present):
-            fields = _without(fields, source)
+            fields = without_value(fields, source)
     return fields
 
 
@@ -33,9 +33,9 @@ def with_value(fields: Fields, path: Path, value: Any) -> Fields:
     return {**fields, name: with_value(fields.get(name) or {}, rest, value) if rest else value}
 
 
-def _without(fields: Fields, path: Path) -> Fields:
+def without_value(fields: Fields, path: Path) -> Fields:
     """A record that this leaves empty goes too."""
     name, rest = path[0], path[1:]
-    if rest and (inner := _without(fields[name], rest)):
+    if rest and (inner := without_value(fields[name], rest)):
         return {**fields, name: inner}
     return {key: value for key, value in fields.items() if key != name}

@@ -3,9 +3,10 @@
 import hashlib
 import time
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 
-from engine.compat import quirks
+from engine.compat import linked, quirks
 from engine.compat.dialect import Dialects
 from engine.compat.payload import STUB_UPSTREAM, build_payload, is_prehashed, references_of
 from engine.compat.problem import Collector, Problem, error
@@ -14,8 +15,9 @@ from engine.compat.route_order import escaped_path_problems
 from engine.compat.shorthands import without_echoes
 from engine.config import load, paths
 from engine.config.finding import Finding, worst_first
-from engine.config.kinds import KINDS
+from engine.config.kinds import KINDS, OPEN_SOURCE
 from engine.config.model import DEFAULT_OWNER, Config, Entity, Fields
+from engine.config.partials import links_of, partial_of
 from engine.config.shapes import Shapes
 
 
@@ -25,6 +27,10 @@ class Rendered:
     def __init__(self, config: Config, profile: Profile) -> None:
         self.profile = profile
         self.dialects = Dialects(profile)
+        self._partials = Config(
+            replace(partial, fields=self.dialects.of(partial).settle(partial.fields).fields)
+            for partial in config.of("partials").values()
+        )
         self._collector = Collector(config, profile.build.label)
         self._exact: dict[tuple[str, str], Fields] = {}
         entities = [self._settle(entity) for entity in config]
@@ -32,7 +38,12 @@ class Rendered:
         self.settled = config if unchanged else config.with_entities(entities)
 
     def _settle(self, entity: Entity) -> Entity:
-        fields, exact, problems = self.dialects.of(entity).settle(entity.fields)
+        dialect = self.dialects.of(entity)
+        fields, exact, problems = dialect.settle(entity.fields)
+        if "partials" in fields and entity.type == "plugins":
+            problems = list(problems)
+            fields = linked.settled(fields, self._partials, dialect.schema, problems)
+            exact = linked.settled(exact, self._partials, dialect.schema, [])
         if problems:
             self._collector.add(entity, problems)
         if exact is not fields:
@@ -61,7 +72,10 @@ class Rendered:
         fields = entity.fields
         if self._exact and self.settled.of(entity.type).get(entity.key) == entity:
             fields = self._exact.get((entity.type, entity.key), fields)
-        row = dict(self.dialects.of(entity).spell(fields))
+        dialect = self.dialects.of(entity)
+        row = dict(dialect.spell(fields))
+        if "partials" in row and entity.type == "plugins":
+            row = linked.with_paths(row, self.settled, dialect.schema)
         if "ttl" in row and not self.profile.build.dbless and quirks.ends_at(entity):
             # A database takes the seconds left, so only here does the clock matter.
             row["ttl"] = max(1, round(row["ttl"] - time.time()))
@@ -97,7 +111,7 @@ def read_back(
 ) -> Config:
     """The settled config that a gateway's rows stand for. `now` is when they were read."""
     rows = dict(tables)
-    for entity_type in rows.keys() - (KINDS.keys() - {"plugins"}):
+    for entity_type in rows.keys() - (set(OPEN_SOURCE) - {"plugins"}):
         rows[entity_type] = [
             without_echoes(profile.schemas.of(entity_type, row.get("name")), row)
             for row in rows[entity_type]
@@ -126,6 +140,9 @@ def _outside_references(config: Config, profile: Profile) -> Iterable[tuple[Enti
             ids = {target.id for target in targets.values()} if strays else set()
             problem = error("outside-reference", name, "must be part of the config", hint)
             yield from ((entity, problem) for entity in strays if entity.fields[name] not in ids)
+    for plugin in config.of("plugins").values():
+        if not all(partial_of(link, config) for link in links_of(plugin.fields)):
+            yield plugin, error("outside-reference", "partials", "must be part of the config", hint)
 
 
 def _untransformable(config: Config, profile: Profile) -> Iterable[tuple[Entity, Problem]]:

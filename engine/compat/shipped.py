@@ -1,19 +1,22 @@
 """Profiles as files: those that ship with kongtui, and those that `kongtui profile` saves."""
 
 import json
+import re
 from dataclasses import replace
 from functools import cache
 from importlib.resources import files
 
 import msgspec
 
-from engine.compat.profile import Build, Profile
+from engine.compat import enterprise
+from engine.compat.profile import Build, Profile, Release, release_of
 from engine.config.schema import RawSchema, Schemas
 from engine.errors import BadInput
 
 RELEASES = ("2.8", "3.4", "3.7", "3.9")
 NAMES = tuple(name for release in RELEASES for name in (release, f"{release}-postgres"))
 _FORMAT = 1
+_NAME = re.compile(r"(\d{1,3}\.\d{1,3})(\.\d+)?(\.\d+)?(-enterprise)?(-postgres)?")
 
 
 class _ProfileFile(msgspec.Struct):
@@ -47,6 +50,34 @@ def shipped(name: str) -> Profile:
 
 def nearest(build: Build) -> Profile:
     """For a gateway that cannot be asked: the schemas of the newest release not after its own."""
-    earlier = [r for r in RELEASES if tuple(map(int, r.split("."))) <= build.release]
+    earlier = [release for release in RELEASES if release_of(release) <= build.release]
     name = (earlier or RELEASES[:1])[-1] + ("" if build.dbless else "-postgres")
-    return replace(shipped(name), build=build, assumed=name)
+    schemas = _extended(name, build.release) if build.enterprise else shipped(name).schemas
+    return Profile(build, schemas, assumed=name)
+
+
+@cache
+def _extended(name: str, release: Release) -> Schemas:
+    return enterprise.extended(shipped(name).schemas, release)
+
+
+def named(name: str) -> Profile | None:
+    """The profile for a name such as `3.9`, `3.4-enterprise` or `3.14-postgres`, if it is one.
+
+    A patch release accepts what its minor release does. Only Enterprise has versions of four
+    numbers, and releases after the last open-source one.
+    """
+    if not (found := _NAME.fullmatch(name)):
+        return None
+    minor, _, fourth, edition, mode = found.groups("")
+    release, last_open = release_of(minor), release_of(RELEASES[-1])
+    if not (fourth or edition or release > last_open):
+        return shipped(minor + mode) if minor in RELEASES else None
+    if release != (2, 8) and release[0] != 3:
+        return None
+    version = minor if release > last_open else f"{minor}-enterprise"
+    like = shipped(RELEASES[-1] + mode).build
+    base = shipped(nearest(replace(like, version=version)).assumed or "").build
+    own = [(n, rank) for n, (since, rank) in enterprise.plugins().items() if since <= release]
+    plugins = tuple(sorted([*base.plugins, *own]))
+    return nearest(replace(base, version=version, edition="enterprise", plugins=plugins))

@@ -102,6 +102,7 @@ def _each_record(field: Field, at: Path, value: Any, visit: Visit) -> Any:
         return value if items == value else items
     if not isinstance(value, dict):
         return value
+    field = field.variant(value)
     if field.shorthands:
         value = visit(field, at, value)
     changed = {
@@ -116,5 +117,5 @@ def _each_record(field: Field, at: Path, value: Any, visit: Visit) -> Any:
 
 @lru_cache(maxsize=8192)
 def _has_shorthands(field: Field) -> bool:
-    members = [*field.fields.values(), field.elements, field.values]
+    members = [*field.fields.values(), *field.variants.values(), field.elements, field.values]
     return bool(field.shorthands) or any(_has_shorthands(m) for m in members if m)

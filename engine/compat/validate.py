@@ -3,6 +3,7 @@
 from functools import partial
 from typing import Any
 
+from engine.compat import enterprise
 from engine.compat.across import Rule, compile_rules
 from engine.compat.defaults import default_of, field_at
 from engine.compat.dialect import Dialect, remembering
@@ -29,7 +30,7 @@ class _Compiler:
         checks, rules = self._checks(schema, ()), list(compile_rules(schema))
         checks |= dict.fromkeys(self._dialect.hidden_fields, _anything)
         if self._dialect.plugin is None or "config" not in schema.fields:
-            return self._record(schema, (), checks, rules)
+            return self._by_variant(schema, (), self._record(schema, (), checks, rules))
 
         # Many plugins share a config, and most rules read nothing else.
         inner = [rule for rule in rules if rule.reads == {"config"}]
@@ -69,7 +70,7 @@ class _Compiler:
 
     def _inside(self, field: Field, at: Path) -> Check | None:
         if field.type == "record" and not field.rules.get("abstract"):
-            return self._record(field, at, self._checks(field, at), list(compile_rules(field)))
+            return self._by_variant(field, at, self._whole_record(field, at))
         if field.elements:
             each = self._value(field.elements, at, required=True)
             if field.type == "set":  # Its order is no longer the file's.
@@ -79,6 +80,15 @@ class _Compiler:
             key, value = (self._value(f, at, required=True) for f in (field.keys, field.values))
             return lambda items: [p.under(k) for k, v in items.items() for p in key(k) or value(v)]
         return None
+
+    def _whole_record(self, record: Field, at: Path) -> Check:
+        return self._record(record, at, self._checks(record, at), list(compile_rules(record)))
+
+    def _by_variant(self, record: Field, at: Path, base: Check) -> Check:
+        if not record.variants:
+            return base
+        checks = {variant: self._whole_record(variant, at) for variant in record.variants.values()}
+        return lambda fields: checks.get(record.variant(fields), base)(fields)
 
     def _record(
         self, record: Field, at: Path, checks: dict[str, Check], rules: list[Rule]
@@ -122,7 +132,8 @@ class _Compiler:
             return error("router-flavor", "", "is not taken by the expressions router", hint)
         nested = CHILDREN.get(self._dialect.type, ()) if len(path) == 1 else ()
         hint = (
-            self._lineage.advice(having)
+            enterprise.advice(self._dialect.build, self._dialect.type, ".".join(path))
+            or self._lineage.advice(having)
             or self._misplaced(record, path)
             or did_you_mean(path[-1], [*record.fields, *nested])
             or "Remove it, or check its spelling and indentation."

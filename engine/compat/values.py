@@ -99,7 +99,8 @@ def compile_value(
         if value is None:
             return for_null
         if not is_type(value):
-            return wrong_type
+            # Enterprise takes a number from a vault too, such as the port of Redis.
+            return () if referenceable and is_vault_reference(value) else wrong_type
         if inside and (problems := inside(value)):
             return problems
         reference = is_text and value[:1] == "{" and is_vault_reference(value)

@@ -6,6 +6,7 @@ from collections.abc import Collection, Hashable, Iterable, Iterator
 from functools import cache
 from typing import Any
 
+from engine.config.hashes import PASSWORD_HASH
 from engine.config.kinds import KINDS, kind_of
 from engine.config.link import Linker
 from engine.config.mask import is_secret_header, is_secret_name
@@ -16,7 +17,6 @@ from engine.config.typos import did_you_mean
 
 _SUGGESTIONS = 50
 _NEIGHBOURS = 100
-_SHA1 = re.compile(r"[0-9a-f]{40}")
 _ADDRESS_NAME = re.compile(r"(hosts?|host_header|ur[il]s?|endpoint|target|snis)$")
 _ADDRESS_FIELDS = {("services", "path"), ("upstreams", "name"), ("snis", "name")}
 
@@ -25,8 +25,7 @@ def references(linker: Linker, elsewhere: Collection[str]) -> Iterator[Remark]:
     names = cache(lambda target: sorted(linker.names[target]))
     suggested: dict[tuple[str, str], str] = {}
     for miss in linker.misses:
-        row, given = miss.row, miss.given
-        target = KINDS[row.type].references[miss.field]
+        row, given, target = miss.row, miss.given, miss.target
         singular = KINDS[target].singular
         if row.parent and row.parent.type == target:
             message = f"It is written inside one {singular}, but names another, `{given}`."
@@ -98,7 +97,7 @@ def _duplicate(row: Row, first: Row, group: tuple[str, ...], config: Config) -> 
     """Names the fields and not their values, which may be a credential's key."""
     references = kind_of(row.type).references
     field = next((name for name in group if name not in references), group[0])
-    what = "`name` and scope" if "consumer_group" in group else f"`{field}`"
+    what = "`name` and scope" if group == KINDS["plugins"].identity else f"`{field}`"
     place = f"{first.origin.file}:{first.origin.line_of(field)}" if first.origin else ""
     own, other = config.label(row.entity()), config.label(first.entity())
     if kind_of(row.type).name == field or own == other:
@@ -113,10 +112,10 @@ def passwords(rows: Iterable[Row]) -> Iterator[Remark]:
     for row in rows:
         if not isinstance(password := row.fields.get("password"), str):
             continue
-        if row.hashed and not _SHA1.fullmatch(password):
+        if row.hashed and not PASSWORD_HASH.fullmatch(password):
             message = "The file says that passwords are hashed, but this one is not a hash."
             hint = "Move the credential to a file without `_transform: false`."
-        elif not row.hashed and _SHA1.fullmatch(password):
+        elif not row.hashed and PASSWORD_HASH.fullmatch(password):
             message = "The password looks like a hash from a dump, and would be hashed again."
             hint = "If it is one, add `_transform: false` to the file and keep the consumer's id."
         else:

@@ -11,6 +11,7 @@ from engine.config.header import EXPORT_NOTES
 from engine.config.kinds import CHILDREN, KINDS, kind_of
 from engine.config.link import identity_key
 from engine.config.model import DEFAULT_OWNER, Config, Entity, Fields
+from engine.config.partials import PARTIAL_LINKS, links_of, partial_of, take_links
 from engine.config.rows import holds_hash
 from engine.config.scalars import BOOLEANS
 from engine.config.secrets import Masker
@@ -34,6 +35,8 @@ def export(config: Config, masker: Masker) -> str:
         document["_ignore"] = [{EXPORT_NOTES: notes}]
     for entity_type, table in config.tables.items():
         document[entity_type] = [_shown(e, _row(e, config, hashed), masker) for e in table.values()]
+    if links := take_links(document.get("plugins", ()), config):
+        document[PARTIAL_LINKS] = links
     # Written with an escape, it is not taken for a variable when the file is loaded.
     text = _dump(document).replace(OPEN, "\\x24" + OPEN[1:])
     return text if masker.show else _MASKED + text
@@ -50,6 +53,9 @@ def _notes(config: Config, masker: Masker) -> Fields:
         for name, target in kind_of(entity.type).references.items()
         if name in entity.fields and entity.fields[name] not in config.of(target)
     }
+    links = (link for plugin in config.of("plugins").values() for link in links_of(plugin.fields))
+    if not all(partial_of(link, config) for link in links):
+        elsewhere.add("partials")
     owner = [masker.text(tag) for tag in config.owner] if config.owner != DEFAULT_OWNER else []
     return {k: v for k, v in {"owner": owner, "elsewhere": sorted(elsewhere)}.items() if v}
 
@@ -102,7 +108,7 @@ def _take(record: Any, path: tuple[str, ...]) -> list[Any]:
 
 def _needs_id(entity: Entity) -> bool:
     """Kong would make one up, and others may refer to it or only its id tells it from a twin."""
-    if CHILDREN[entity.type] or entity.type == "ca_certificates":
+    if CHILDREN[entity.type] or entity.type == "partials" or "partials" in entity.fields:
         return True
     return entity.key != identity_key(entity.type, entity.fields)
 

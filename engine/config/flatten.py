@@ -5,7 +5,7 @@ from typing import Any
 
 from engine.config.finding import Finding, Severity
 from engine.config.header import OWN_BLOCK, Header, Reading
-from engine.config.kinds import CHILDREN, KINDS, is_grpc, kind_of
+from engine.config.kinds import CHILDREN, KINDS, MEMBERSHIPS, is_grpc, kind_of
 from engine.config.model import Fields
 from engine.config.origin import Written
 from engine.config.remarks import PLACEHOLDER, Remark, placeholder_in
@@ -17,8 +17,10 @@ from engine.config.typos import did_you_mean
 from engine.config.values import Clashes, as_set, merged, text_of
 
 _NOTHING: tuple[Any, ...] = (None, {})
-# `groups` is decK's name for Enterprise memberships, and no table.
-_CONSUMER_KEYS = {"id", "username", "custom_id", "tags", "groups", *CHILDREN["consumers"]}
+# decK lists memberships under these keys, and Kong in a table of their own.
+_MEMBER_LISTS = {"consumers": "groups", "consumer_groups": "consumers"}
+_CONSUMER_NAMES = ("username", "id", "custom_id")
+_CONSUMER_KEYS = {*_CONSUMER_NAMES, "tags", "groups", *CHILDREN["consumers"]}
 # Stands in for the host of a broken `url`, so that one mistake is one error.
 _NO_HOST = "url.invalid"
 _REGEX_SIGN = re.compile(r"[\\^$*+?()\[\]{}|]")
@@ -32,6 +34,7 @@ class Flattener:
         self.from_env = set(from_env)
         self._variables = from_env
         self._header, self._shapes = header, shapes
+        self._members: list[tuple[Reading, Row, Map]] = []
 
     def read(self, reading: Reading) -> None:
         self._reading, self._text = reading, reading.document.text
@@ -42,6 +45,42 @@ class Flattener:
                 self._table(entity_type, items, None)
             elif items not in _NOTHING:
                 self._not_entities(entity_type, line)
+
+    def add_members(self) -> None:
+        """Call it last. As in decK, a consumer listed only inside a group is defined there."""
+        consumers = (row for row in self.rows if row.type == "consumers" and self._members)
+        known = {name: row for row in consumers for name in _names_of(row.fields)}
+        for reading, group, node in self._members:
+            self._reading, self._text = reading, reading.document.text
+            names = _names_of(node)
+            consumer = next((known[name] for name in names if name in known), None)
+            if not consumer and "consumers" not in self._header.elsewhere:
+                consumer = self._entity("consumers", node, None)
+                known |= dict.fromkeys(names, consumer)
+            fields = {"consumer_group": _group_in(group.fields)}
+            if not consumer:
+                fields["consumer"] = names[0][1] if names else None
+            self._membership(fields, node, consumer)
+
+    def _memberships(self, row: Row, node: Map, key: str) -> None:
+        items = node[key]
+        if not isinstance(items, Seq):
+            return self._not_entities(key, node.line_of(key))
+        for item, line in zip(items, items.lines, strict=True):
+            if not isinstance(item, Map) or not (_names_of(item) or _group_in(item)):
+                field = "name" if key == "groups" else "username"
+                message, hint = f"Each of `{key}` needs a name or an id.", f"Write `- {field}: X`."
+                self.findings.append(self._text.at(line, "error", "structure", message, hint))
+            elif key == "groups":
+                self._membership({"consumer_group": _group_in(item)}, item, row)
+            else:
+                self._members.append((self._reading, row, item))
+        return None
+
+    def _membership(self, fields: Fields, node: Map, consumer: Row | None) -> None:
+        given = {name: value for name, value in fields.items() if value}
+        origin = Written(self._text, node, self._shapes.of(MEMBERSHIPS))
+        self.rows.append(Row(MEMBERSHIPS, given, False, origin, consumer))
 
     def _table(self, entity_type: str, items: Seq, parent: Row | None) -> None:
         for item, line in zip(items, items.lines, strict=True):
@@ -69,7 +108,7 @@ class Flattener:
                 self.rows[-1].fields.setdefault("id", text_of(item["id"]))
 
     def _not_entities(self, name: str, line: int) -> None:
-        if name in KINDS:
+        if name in KINDS or name == "groups":
             rule, message = "structure", f"`{name}` must be a list of entities."
             hint = "Start each entity with `- `, and write its fields as `field: value`."
         else:
@@ -77,17 +116,22 @@ class Flattener:
             hint = did_you_mean(name, [*KINDS, "_format_version", "_info"]) or OWN_BLOCK
         self.findings.append(self._text.at(line, "error", rule, message, hint))
 
-    def _entity(self, entity_type: str, node: Map, parent: Row | None) -> None:
+    def _entity(self, entity_type: str, node: Map, parent: Row | None) -> Row:
         header, children = self._header, tuple(CHILDREN.get(entity_type, ()))
+        if header.group_overrides and parent and parent.type == "consumer_groups":
+            entity_type = "consumer_group_plugins" if entity_type == "plugins" else entity_type
         shape = self._shapes.of(entity_type, node.get("name"))
         if entity_type == "consumers" and not node.keys() <= _CONSUMER_KEYS:
             children = (*children, *(key for key in node if _is_custom_table(key, node[key])))
         row = Row(entity_type, {}, False, Written(self._text, node, shape), parent)
         self.rows.append(row)
         raw = {k: v for k, v in node.items() if k not in children and k[:2] != "x-"}
+        members = _MEMBER_LISTS.get(entity_type, "")
+        if members and raw.pop(members, None) not in _NOTHING:
+            self._memberships(row, node, members)
         if entity_type == "services" and raw.get("url") is not None:
             self._expand_url(row, raw)
-        elif entity_type == "plugins":
+        elif entity_type in ("plugins", "consumer_group_plugins"):
             self._plugin(row, raw)
         if entity_type in header.defaults:
             raw = merged(raw, header.defaults[entity_type])
@@ -107,8 +151,8 @@ class Flattener:
         elif holds_hash(entity_type, fields):
             skips_hash = header.hashed_passwords and entity_type == "basicauth_credentials"
             row.hashed = self._reading.hashed or skips_hash
-        tagged = header.tags and (entity_type in KINDS or "tags" in shape.fields)
-        if tagged and isinstance(tags := fields.get("tags", []), list):
+        has_tags = entity_type != MEMBERSHIPS if entity_type in KINDS else "tags" in shape.fields
+        if header.tags and has_tags and isinstance(tags := fields.get("tags", []), list):
             fields["tags"] = as_set([*tags, *header.tags])
         for child in children:
             if child in node:
@@ -116,6 +160,7 @@ class Flattener:
                     self._table(child, node[child], row)
                 elif node[child] not in _NOTHING:
                     self._not_entities(child, node.line_of(child))
+        return row
 
     def _reference(self, row: Row, name: str, value: Any, name_field: str | None) -> str | None:
         if isinstance(value, Map):
@@ -156,9 +201,11 @@ class Flattener:
                         self.from_env.add(url[part])
 
     def _plugin(self, row: Row, raw: Fields) -> None:
-        if raw.get("consumer_group") is not None:
-            group = raw["consumer_group"]
-            raw["consumer_group"] = self._reference(row, "consumer_group", group, "name")
+        links = raw.get("partials")
+        if links and not (isinstance(links, list) and all(map(_names_a_partial, links))):
+            message = "Each of `partials` needs the `name` or the `id` of a partial."
+            self._remark("error", "structure", row, "partials", message, "Write `- name: NAME`.")
+            del raw["partials"]
         if (chosen := raw.pop("_config", None)) is not None:
             name, configs = text_of(chosen) or "", self._header.plugin_configs
             own = raw.get("config") or {}
@@ -195,6 +242,18 @@ class Flattener:
         self, severity: Severity, rule: str, row: Row, path: str, message: str, hint: str
     ) -> None:
         self.remarks.append(Remark(severity, rule, row, path, message, hint))
+
+
+def _names_of(consumer: Fields) -> list[tuple[str, str]]:
+    return [(name, text) for name in _CONSUMER_NAMES if (text := text_of(consumer.get(name)))]
+
+
+def _group_in(group: Fields) -> str | None:
+    return text_of(group.get("name")) or text_of(group.get("id"))
+
+
+def _names_a_partial(link: Any) -> bool:
+    return isinstance(link, Map) and bool(text_of(link.get("name")) or text_of(link.get("id")))
 
 
 def _is_custom_table(key: str, value: Any) -> bool:

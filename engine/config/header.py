@@ -18,7 +18,8 @@ EXPORT_NOTES = "kongtui"
 
 OWN_BLOCK = "Start the name of a block of your own with `x-`."
 
-_LEGACY = {"1.1": True, "2.1": True, "3.0": False, "3": False}
+# Kong refuses "1.0", but decK takes it.
+_LEGACY = {"1.0": True, "1.1": True, "2.1": True, "3.0": False, "3": False}
 _DEFAULTS = {"service": "services", "route": "routes", "upstream": "upstreams", "target": "targets"}
 _KEYS = (
     *("_format_version", "_transform", "_comment", "_ignore"),
@@ -53,6 +54,8 @@ class Header:
         self.elsewhere: set[str] = set()
         """The types of which a reference may name an entity that is not in the source."""
         self.hashed_passwords = False
+        self.group_overrides = False
+        """Plugins inside a consumer group are the overrides of Enterprise before 3.4."""
         self._first: dict[str, tuple[str, str]] = {}
         stated = []
         for self._document in documents:
@@ -110,6 +113,7 @@ class Header:
         lookups = self._mapping(info, "default_lookup_tags")
         self.elsewhere.update(name for name in lookups if self._texts(lookups, name))
         self.hashed_passwords |= self._flag(info, "skip_hash_for_basic_auth", default=False)
+        self.group_overrides |= self._flag(info, "consumer_group_policy_overrides", default=False)
 
     def _set_owner(self, node: Map, key: str) -> tuple[str, ...]:
         if tags := tuple(sorted(set(self._texts(node, key)))):

@@ -1,4 +1,4 @@
-"""The entity types of open-source Kong, and how they hang together.
+"""Kong's entity types, and how they hang together.
 
 Fields and their rules come from schemas. This table has only what schemas do not say, or what
 must be known before any schema is at hand.
@@ -22,6 +22,8 @@ class Kind:
     """Groups of fields whose values no two entities may share."""
     references: Mapping[str, str] = field(default_factory=dict)
     """Field -> the type that it refers to."""
+    enterprise: bool = False
+    """Only Kong Enterprise has it."""
 
 
 def _credential(singular: str, *identity: str) -> Kind:
@@ -31,7 +33,15 @@ def _credential(singular: str, *identity: str) -> Kind:
 _NAME = (("name",),)
 _SCOPE = {"service": "services", "route": "routes"}
 _CLIENT_CERTIFICATE = {"client_certificate": "certificates"}
+_MEMBER = {"consumer": "consumers", "consumer_group": "consumer_groups"}
+_MTLS = ("consumer", "subject_name", "ca_certificate")
 _MATCHERS = ("hosts", "paths", "methods", "headers", "snis", "sources", "destinations")
+
+MEMBERSHIPS = "consumer_group_consumers"
+"""Each row puts one consumer in one group. It has no id and no tags."""
+
+PLUGIN_DEFINITIONS = ("cloned_plugins", "custom_plugins")
+"""Enterprise's tables of plugins that a config itself installs, each under its `name`."""
 
 # In dependency order: a type refers only to types above it.
 KINDS: Mapping[str, Kind] = {
@@ -48,6 +58,17 @@ KINDS: Mapping[str, Kind] = {
     "jwt_secrets": _credential("jwt", "key"),
     "oauth2_credentials": _credential("oauth2", "client_id"),
     "acls": _credential("acl", "consumer", "group"),
+    "mtls_auth_credentials": Kind(
+        "mtls-auth",
+        None,
+        _MTLS,
+        (_MTLS,),
+        {"consumer": "consumers", "ca_certificate": "ca_certificates"},
+        enterprise=True,
+    ),
+    "consumer_groups": Kind("consumer_group", "name", (), _NAME, enterprise=True),
+    MEMBERSHIPS: Kind("member", None, (*_MEMBER,), ((*_MEMBER,),), _MEMBER, enterprise=True),
+    "partials": Kind("partial", "name", ("id", "type"), _NAME, enterprise=True),
     "upstreams": Kind("upstream", "name", (), _NAME, _CLIENT_CERTIFICATE),
     "targets": Kind(
         "target",
@@ -67,12 +88,15 @@ KINDS: Mapping[str, Kind] = {
         None,
         ("name", "service", "route", "consumer", "consumer_group"),
         (("name", "service", "route", "consumer", "consumer_group"), ("instance_name",)),
-        {**_SCOPE, "consumer": "consumers"},
+        {**_SCOPE, **_MEMBER},
     ),
     "filter_chains": Kind(
         "filter_chain", "name", ("service", "route"), (*_NAME, ("service",), ("route",)), _SCOPE
     ),
 }
+
+OPEN_SOURCE = tuple(name for name, kind in KINDS.items() if not kind.enterprise)
+"""The types that every edition has, in dependency order."""
 
 CHILDREN: Mapping[str, Mapping[str, str]] = {
     parent: {
@@ -87,7 +111,7 @@ CHILDREN: Mapping[str, Mapping[str, str]] = {
 
 
 def kind_of(entity_type: str) -> Kind:
-    """Enterprise types and custom plugins' tables have no known name or references."""
+    """Other types, such as custom plugins' tables, have no known name or references."""
     return KINDS.get(entity_type) or Kind(entity_type)
 
 

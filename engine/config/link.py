@@ -1,11 +1,12 @@
 """Gives each row its key, and turns each reference into the key of what it names."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
-from engine.config.kinds import KINDS, kind_of
-from engine.config.model import Fields, canonical_json, derive_id
+from engine.config.kinds import KINDS, MEMBERSHIPS, kind_of
+from engine.config.model import Entity, Fields, canonical_json, derive_id
+from engine.config.partials import PARTIAL_LINKS, links_of
 from engine.config.rows import Row
 from engine.config.values import lean
 
@@ -19,6 +20,7 @@ class Miss:
     row: Row
     field: str
     given: str
+    target: str
 
 
 def identity_key(entity_type: str, fields: Fields) -> str:
@@ -55,13 +57,24 @@ class Linker:
 
     def link(self) -> None:
         """Types come in dependency order, so what a row refers to has its key already."""
+        links = self.tables.pop(PARTIAL_LINKS, [])
         for entity_type, rows in self.tables.items():
             for name, target in kind_of(entity_type).references.items():
                 self._resolve(rows, name, target)
+            if entity_type == MEMBERSHIPS:  # A dump lists each in the consumer and in the group.
+                rows[:] = {identity_key(entity_type, row.fields): row for row in rows}.values()
             for row in rows if entity_type not in KINDS else ():
                 if row.parent:  # By id, as a gateway reports a reference that we know nothing of.
                     row.fields[kind_of(row.parent.type).singular] = row.parent.entity().id
             self._assign_keys(entity_type, rows)
+        for link in links:
+            self._move_into_plugin(link)
+        for plugin in self.tables["plugins"]:
+            if "partials" in plugin.fields:
+                self._link_partials(plugin)
+
+    def entities(self) -> Iterator[Entity]:
+        return (row.entity() for rows in self.tables.values() for row in rows)
 
     def ids(self, entity_type: str) -> Mapping[str, str]:
         """Id -> key. Most files use names alone, and never need this."""
@@ -78,12 +91,45 @@ class Linker:
                 key = names[given] if given in names else self.ids(target).get(given.lower())
             if row.parent and row.parent.type == target:
                 if given is not None and key != row.parent.key:
-                    self.misses.append(Miss(row, name, given))
+                    self.misses.append(Miss(row, name, given, target))
                 row.fields[name] = row.parent.key
             elif key is not None:
                 row.fields[name] = key
             elif given is not None:
-                self.misses.append(Miss(row, name, given))
+                self.misses.append(Miss(row, name, given, target))
+
+    def _move_into_plugin(self, link: Row) -> None:
+        given, partial = (_text_in(link.fields.get(name)) for name in ("plugin", "partial"))
+        if not (plugin := self._plugins.get(given)):
+            self.misses.append(Miss(link, "plugin", given, "plugins"))
+            return
+        item = {"id": partial, "path": link.fields.get("path")}
+        plugin.fields["partials"] = [*links_of(plugin.fields), item]
+
+    @cached_property
+    def _plugins(self) -> Mapping[object, Row]:
+        rows = self.tables["plugins"]
+        return {row.fields.get("instance_name"): row for row in rows} | {
+            row.entity().id: row for row in rows
+        }
+
+    def _link_partials(self, plugin: Row) -> None:
+        found = [self._partial(plugin, item) for item in links_of(plugin.fields)]
+        del plugin.fields["partials"]
+        if found:  # An export may give a link twice: in the plugin, and in the table.
+            plugin.fields["partials"] = list({canonical_json(i): i for i in found}.values())
+
+    def _partial(self, plugin: Row, item: Fields) -> Fields:
+        """One of a plugin's partials, by its name if it has one, and else by its id."""
+        given = {field: str(item[field]) for field in ("name", "id") if item.get(field)}
+        path = {"path": item["path"]} if item.get("path") else {}
+        for text in given.values():
+            key = self.names["partials"].get(text) or self.ids("partials").get(text.lower())
+            if key:
+                return ({"name": key} if key in self.names["partials"] else {"id": text}) | path
+        field, text = next(iter(given.items()), ("id", ""))
+        self.misses.append(Miss(plugin, "partials", text, "partials"))
+        return {field: text, **path}
 
     def _assign_keys(self, entity_type: str, rows: list[Row]) -> None:
         name = kind_of(entity_type).name
@@ -145,6 +191,12 @@ class Linker:
                 if row.parent:
                     children.setdefault(row.parent, []).append(row)
         return children
+
+
+def _text_in(reference: object) -> str:
+    if isinstance(reference, dict):
+        reference = reference.get("id") or reference.get("name")
+    return str(reference)
 
 
 def _own_mark(row: Row) -> object:

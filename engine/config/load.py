@@ -78,10 +78,10 @@ def build(draft: Draft, shapes: Shapes, workspace: str | None = None) -> Loaded:
         flat.read(reading)
         if reading.document.has_braces:
             suspects += flat.rows[count:]
+    flat.add_members()
     linker = Linker(flat.rows, by_name=True)
     linker.link()
-    entities = (row.entity() for row in flat.rows)
-    config = Config(entities, owner=header.owner, from_env=frozenset(flat.from_env))
+    config = Config(linker.entities(), owner=header.owner, from_env=frozenset(flat.from_env))
     remarks = [
         *flat.remarks,
         *checks.references(linker, header.elsewhere),
@@ -108,15 +108,16 @@ def from_tables(
         if entity_type != "workspaces"
         for raw in table
     ]
-    Linker(rows, by_name=False).link()
-    return Config((row.entity() for row in rows), owner=owner)
+    linker = Linker(rows, by_name=False)
+    linker.link()
+    return Config(linker.entities(), owner=owner)
 
 
 def _gateway_row(entity_type: str, raw: Fields, shapes: Shapes, legacy_paths: bool) -> Row:
     shape = shapes.of(entity_type, raw.get("name"))
     fields = tidy(entity_type, raw, shape, [], legacy_paths=legacy_paths)
     if entity_type in KINDS:
-        references = [*kind_of(entity_type).references, "consumer_group"]
+        references = list(kind_of(entity_type).references)
     else:
         references = [name for name, field in shape.fields.items() if field.type == "foreign"]
     for name in references:

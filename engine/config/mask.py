@@ -11,6 +11,7 @@ CHANGED_MASK = "<masked-secret, changed>"
 
 _SECRET_NAME = re.compile(
     r"(password|passwd|passphrase|secret|token|authorization|(api|access|private|secret)key"
+    r"|secret_(id|v1)|access_key_id|service_account_json|authorization_value|auth_nonce|client_jwk"
     r"|(^|[_-])(key|auth|pass|credentials?|signature))s?$",
     re.IGNORECASE,
 )

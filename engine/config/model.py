@@ -9,7 +9,7 @@ from functools import cache, cached_property
 from typing import Any, Protocol
 
 from engine.config.finding import Finding, Severity
-from engine.config.kinds import KINDS, kind_of
+from engine.config.kinds import MEMBERSHIPS, OPEN_SOURCE, PLUGIN_DEFINITIONS, kind_of
 
 Fields = dict[str, Any]
 
@@ -78,7 +78,8 @@ class Config:
         grouped: dict[str, dict[str, Entity]] = {}
         for entity in entities:
             grouped.setdefault(entity.type, {})[entity.key] = entity
-        types = [t for t in KINDS if t in grouped] + sorted(grouped.keys() - KINDS.keys())
+        # Stored digests depend on this order.
+        types = [t for t in OPEN_SOURCE if t in grouped] + sorted(grouped.keys() - OPEN_SOURCE)
         self.tables: Mapping[str, Mapping[str, Entity]] = {
             t: {key: grouped[t][key] for key in sorted(grouped[t])} for t in types
         }
@@ -107,6 +108,18 @@ class Config:
     def plugin_names(self) -> frozenset[str]:
         return frozenset(str(p.fields.get("name")) for p in self.of("plugins").values())
 
+    @cached_property
+    def defined_plugins(self) -> frozenset[str]:
+        definitions = (entity for name in PLUGIN_DEFINITIONS for entity in self.of(name).values())
+        return frozenset(str(entity.fields.get("name")) for entity in definitions)
+
+    @cached_property
+    def password_hash(self) -> str | None:
+        """The longest of its basic-auth hashes, which shows the algorithm that Kong uses."""
+        credentials = self.of("basicauth_credentials").values()
+        hashes = (str(entity.fields.get("password")) for entity in credentials if entity.hashed)
+        return max(hashes, key=len, default=None)
+
     def name_of(self, entity: Entity) -> str:
         """What a person calls it. Never holds a credential's key."""
         fields = entity.fields
@@ -117,6 +130,9 @@ class Config:
             for name, parent_type in kind_of(entity.type).references.items()
             if (parent := self.of(parent_type).get(str(fields.get(name))))
         ]
+        if entity.type == MEMBERSHIPS:
+            names = fields | dict(parents)
+            return f"{names.get('consumer')} of {names.get('consumer_group')}"
         if entity.type == "plugins":
             scope = ", ".join(f"{kind} {name}" for kind, name in parents)
             plugin = fields.get("name") or "with no name"
@@ -165,4 +181,7 @@ class Config:
         return cls((Entity(*row) for row in rows), owner=tuple(owner), from_env=frozenset(from_env))
 
 
-_TELLING_FIELDS = ("name", "username", "custom_id", "group", "target", "kid", "paths", "host")
+_TELLING_FIELDS = (
+    *("name", "username", "custom_id", "group", "target", "kid", "paths", "host"),
+    "subject_name",
+)

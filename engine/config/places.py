@@ -11,7 +11,14 @@ from engine.config.shapes import Shape
 # Kong lets these come from a vault too, which otherwise marks a field as secret.
 _PUBLIC = re.compile(r"(name|host|endpoint|ur[il]|cert(_alt)?|public_key)$")
 _MAY_HOLD_ONE = re.compile(r"[:=\s]")
-_UNMARKED = {("licenses", "payload")}
+# Secret also where no schema says so, as with Enterprise's fields when no gateway is at hand.
+_UNMARKED = {
+    ("licenses", "payload"),
+    ("config", "introspection_headers_values"),
+    *(("auth", name) for name in ("header_value", "param_value", "value")),
+    *(("cloud_authentication", f"aws_{name}") for name in ("assume_role_arn", "role_session_name")),
+    *(("cloud_authentication", f"azure_{name}") for name in ("client_id", "tenant_id")),
+}
 
 
 class Place:
@@ -33,7 +40,7 @@ class Place:
             named = is_secret_header(name) if in_headers else is_secret_name(name)
             secret = (
                 shape.encrypted
-                or path in _UNMARKED
+                or path[-2:] in _UNMARKED
                 or (self.secret and not self._shape.fields)
                 or (named and not name.endswith("public_key") and not shape.fields)
                 or (shape.referenceable and (in_headers or not _PUBLIC.search(name)))

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from engine.config.kinds import KINDS
+from engine.config.kinds import KINDS, MEMBERSHIPS
 from engine.config.model import Entity, Fields
 from engine.config.origin import Written
 from engine.config.shapes import Shape
@@ -12,10 +12,14 @@ from engine.config.spelling import full_target, migrated_path
 from engine.config.values import Clashes, canonical
 
 _BOOKKEEPING = frozenset(("created_at", "updated_at", "ws_id", "_comment", "_ignore"))
-# These types also have a field that Kong works out for itself.
+ALL_TAGS = "all_tags"
+"""Where a reader keeps a CA's real tags, when it shows one workspace's view of them."""
+# These types also have a field that Kong, or the reader of a database, works out for itself.
 _LEFT_OUT = {
-    "ca_certificates": _BOOKKEEPING | {"cert_digest"},
+    "ca_certificates": _BOOKKEEPING | {"cert_digest", ALL_TAGS},
     "certificates": _BOOKKEEPING | {"snis"},
+    "consumer_groups": _BOOKKEEPING | {"consumers_count"},
+    MEMBERSHIPS: _BOOKKEEPING | {"id", "tags"},
 }
 
 

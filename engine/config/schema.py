@@ -6,6 +6,8 @@ from typing import Any
 
 RawSchema = Mapping[str, Any]
 
+_LISTS = ("fields", "shorthand_fields", "entity_checks")
+
 
 class Field:
     """One node of a schema. `rules` is Kong's own description: `one_of`, `default` and so on."""
@@ -19,6 +21,17 @@ class Field:
         self.keys = Field(rules["keys"]) if "keys" in rules else None
         self.values = Field(rules["values"]) if "values" in rules else None
         self.default: Any = rules.get("default")
+        self.variants = {
+            name: Field(_laid_over(rules, own) | {"subschema_definitions": None})
+            for name, own in (rules.get("subschema_definitions") or {}).items()
+        }
+        """For a record whose fields depend on one of them, such as a vault's `name`."""
+
+    def variant(self, value: Any) -> "Field":
+        """The record as it is for this value."""
+        if self.variants and isinstance(value, Mapping):
+            return self.variants.get(str(value.get(self.rules["subschema_key"])), self)
+        return self
 
     @property
     def stands_for(self) -> list[tuple[str, ...]]:
@@ -38,6 +51,11 @@ def _named(fields: list[Mapping[str, RawSchema]] | None) -> dict[str, Field]:
     return {name: Field(rules) for item in fields or () for name, rules in item.items()}
 
 
+def _laid_over(base: RawSchema, own: RawSchema) -> dict[str, Any]:
+    lists = {part: [*(base.get(part) or ()), *(own.get(part) or ())] for part in _LISTS}
+    return {**base, **own, **lists}
+
+
 @dataclass(frozen=True, eq=False)
 class Schemas:
     entities: Mapping[str, RawSchema]
@@ -52,9 +70,5 @@ class Schemas:
             plugin = None
         if (entity_type, plugin) not in self._compiled:
             base, own = self.entities[entity_type], self.plugins[plugin] if plugin else {}
-            merged = {
-                part: [*(base.get(part) or ()), *(own.get(part) or ())]
-                for part in ("fields", "shorthand_fields", "entity_checks")
-            }
-            self._compiled[entity_type, plugin] = Field(merged)
+            self._compiled[entity_type, plugin] = Field(_laid_over(base, own))
         return self._compiled[entity_type, plugin]

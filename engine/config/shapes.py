@@ -10,10 +10,13 @@ from engine.config.schema import Field, Schemas
 
 
 class Shape:
-    """One field as each gateway describes it. Where they differ, the first one wins."""
+    """One field as each gateway describes it. Where they differ, the first one wins.
+
+    A record has the fields of all its variants.
+    """
 
     def __init__(self, versions: Iterable[Field | None]) -> None:
-        self._versions = [version for version in versions if version]
+        self._versions = [v for own in versions if own for v in (*own.variants.values(), own)]
         self.type = self._versions[0].type if self._versions else None
         """None if no schema knows the field."""
         self.has_default = any(version.default is not None for version in self._versions)

@@ -179,7 +179,7 @@ def test_a_typo_is_named_with_its_line_and_the_likely_word():
         (plugin("response-transformer", json_types=["string"]), "under config.add, config.append"),
         (plugin("rate-limiting", hour=1, limit_by="path"), "Set config.path, or change"),
         (config(consumers=[{"username": "c", "key-auth": [{"key": "k"}]}]), "keyauth_credentials?"),
-        (plugin("rate-limiting-advanced"), "If not, install it"),
+        (plugin("rate-limiting-plus"), "If not, install it"),
         (plugin("openid-connect"), "Kong Enterprise"),
         (config(consumer_groups=[{"name": "gold"}]), "Kong Enterprise"),
     ],

@@ -120,19 +120,11 @@ def test_credentials_that_kong_will_fill_in_do_not_collide():
 
 def test_what_is_unknown_is_kept():
     loaded = config("""
-        consumer_groups: [{name: gold, plugins: [{name: custom, config: {n: 1}}]}]
-        consumers: [{username: a, groups: [{name: gold}], typo: 1}]
-        plugins: [{name: cors, consumer_group: gold}, {name: cors}]
+        tiers: [{name: gold, plugins: [{name: custom, config: {n: 1}}]}]
+        consumers: [{username: a, typo: 1}]
     """)
-    assert only(loaded, "consumer_groups").fields["plugins"] == [
-        {"name": "custom", "config": {"n": 1}}
-    ]
-    assert only(loaded, "consumers").fields == {
-        "username": "a",
-        "groups": [{"name": "gold"}],
-        "typo": 1,
-    }
-    assert {p.fields.get("consumer_group") for p in loaded.of("plugins").values()} == {"gold", None}
+    assert only(loaded, "tiers").fields["plugins"] == [{"name": "custom", "config": {"n": 1}}]
+    assert only(loaded, "consumers").fields == {"username": "a", "typo": 1}
 
 
 def test_a_draft_names_the_schemas_it_needs_and_can_be_built_with_them():

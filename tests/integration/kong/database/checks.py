@@ -29,7 +29,7 @@ def _is(entity_type, entity, row, rows):
         salted = entity["password"] + row["consumer"]["id"]
         entity["password"] = hashlib.sha1(salted.encode()).hexdigest()
     for name, parent_type in KINDS[entity_type].references.items():
-        parent = rows[parent_type][row[name]["id"]] if row[name] else {}
+        parent = rows[parent_type][row[name]["id"]] if row.get(name) else {}
         row[name] = parent.get(KINDS[parent_type].name) or parent.get("id")
         entity.setdefault(name, None)
     return _within(entity, row)
