@@ -40,9 +40,14 @@ class Probe:
     status: int
     host: str | None = None
     headers: tuple[tuple[str, str], ...] = field(default=(), repr=False)
+    method: str = "GET"
+    scheme: str | None = None
+    """None takes any listener of the proxy, and a plain one first."""
 
     def __str__(self) -> str:
-        return f"{self.host or ''}{self.path.partition('?')[0]}={self.status}"
+        method = "" if self.method == "GET" else f"{self.method} "
+        scheme = f"{self.scheme}://" if self.scheme else ""
+        return f"{method}{scheme}{self.host or ''}{self.path.partition('?')[0]}={self.status}"
 
 
 @dataclass(frozen=True)

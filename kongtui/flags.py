@@ -107,7 +107,8 @@ staging: Callable[[Any], Any] = group(
         multiple=True,
         type=Lines(),
         metavar="PROBE",
-        help="'[HOST]/PATH=STATUS[; NAME: VALUE]': a request that updated gateways must pass.",
+        help="'[METHOD ][https://][HOST]/PATH=STATUS[; NAME: VALUE]': "
+        "a request that updated gateways must pass.",
     ),
     flag("--probes", type=_FILE, help="A file with a probe on each line."),
     flag("--proxy-port", type=click.IntRange(1, 65535), metavar="PORT", help="Where to probe."),

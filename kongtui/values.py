@@ -6,13 +6,13 @@ from typing import Any
 
 import click
 
+from engine.errors import BadInput
 from engine.options import Probe
 
 _UNITS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
 _AMOUNT = r"(\d+(?:\.\d+)?)(ms|s|m|h|d)"
 _YEAR = 366 * 86400
 _HEADER = re.compile(r"\s*([\w!#$%&'*+.^`|~-]+)\s*:\s*([^\x00-\x1f\x7f]*?)\s*", re.ASCII)
-_PROBE = re.compile(r"([\w.:-]*)(/[^\s\x00-\x1f]*)=([1-5]\d\d)\s*((?:;.*)?)", re.ASCII)
 
 
 class Listed(click.types.StringParamType):
@@ -72,12 +72,12 @@ def header(text: str, option: str) -> tuple[str, str]:
 
 
 def probe(text: str, where: str = "--probe") -> Probe:
-    if not (found := _PROBE.fullmatch(text.strip())):
-        raise click.UsageError(f"{where}: write a probe as '[HOST]/PATH=STATUS[; NAME: VALUE]...'.")
-    headers = tuple(header(part, where) for part in re.split(r";(?=\s*[\w-]+\s*:)", found[4])[1:])
-    if found[4].strip("; ") and not headers:
-        raise click.UsageError(f"{where}: write a probe's headers as '; NAME: VALUE'.")
-    return Probe(found[2], int(found[3]), found[1] or None, headers)
+    from engine.kong.probes import parse_probe  # Slow to import, and `--help` needs none of it.
+
+    try:
+        return parse_probe(text)
+    except BadInput as error:
+        raise click.UsageError(f"{where}: {error.message}") from None
 
 
 def probes_in(path: str) -> list[Probe]:

@@ -1,72 +1,96 @@
-"""Real requests through a gateway's proxy port. They carry no Admin API credentials."""
+"""Probes: requests that an updated gateway must answer with a given status."""
 
 import asyncio
+import re
 from collections.abc import Sequence
+from dataclasses import replace
 
-import httpx
-
-from engine.errors import BadInput
+from engine.errors import BadInput, KongtuiError
 from engine.fleet import Target
-from engine.http import new_client
-from engine.kong.failures import GatewayError, from_transport
+from engine.kong.failures import GatewayError
+from engine.kong.proxy import ProxyRequest, proxy_url, send_to_proxy
 from engine.kong.status import Node
-from engine.kong.tls import build_context
 from engine.options import Probe
 
+FORM = "[METHOD ][https://][HOST]/PATH=STATUS[; NAME: VALUE]..."
+
+_PROBE = re.compile(
+    r"(?:(?P<method>[A-Za-z-]+)[ \t]+)?(?:(?P<scheme>[A-Za-z]+)://)?(?P<host>[^\s/]*)"
+    r"(?P<path>/\S*)=(?P<status>[1-5][0-9][0-9])\s*(?P<headers>;.*)?",
+)
+_NEXT_HEADER = re.compile(r";(?=\s*[\w-]+\s*:)")
 _PASSES = 3
 """Each on a new connection, so that more than one worker is asked."""
 _GAP = 0.1
 
 
-def proxy_url(target: Target, node: Node, port: int | None) -> str:
-    """The host is always the Admin API's own: a gateway's reply can name only the port."""
-    if target.proxy_url and not port:
-        return target.proxy_url
-    ports = node.proxy_ports
-    port = port or min(ports, key=ports.__getitem__, default=None)
-    if not port or not target.url:
-        raise BadInput(f"{target.name} names no proxy port to probe.", "Give --proxy-port.")
-    scheme = "https" if ports.get(port) else "http"
-    return str(httpx.URL(scheme=scheme, host=httpx.URL(target.url).host, port=port))
+def parse_probe(text: str) -> Probe:
+    """Raises `BadInput` for any probe that could not be sent. It never quotes the text."""
+    found = _PROBE.fullmatch(text.strip())
+    scheme = found and found["scheme"] and found["scheme"].lower()
+    if not found or scheme not in (None, "http", "https"):
+        raise BadInput(f"Write a probe as '{FORM}'.")
+    stray, *headers = _NEXT_HEADER.split(found["headers"] or "")
+    if stray.strip("; "):
+        raise BadInput("Write a probe's headers as '; NAME: VALUE'.")
+    pairs = (header.partition(":") for header in headers)
+    probe = Probe(
+        found["path"],
+        int(found["status"]),
+        found["host"] or None,
+        tuple((name.strip(), value.strip()) for name, _, value in pairs),
+        (found["method"] or "GET").upper(),
+        scheme,
+    )
+    _request(probe)
+    return probe
 
 
-async def ask(target: Target, base: str, probe: Probe, timeout: float) -> int:
-    """The status that the proxy answers with."""
-    # The proxy's certificate is for public names, never for the pod that is dialled here.
-    context = build_context(verify=False)
-    transport = target.dial(context) if target.dial else None
-    headers = httpx.Headers(probe.headers, encoding="utf-8")
-    if probe.host:
-        headers["Host"] = probe.host
-    name = {"sni_hostname": probe.host.partition(":")[0]} if probe.host else {}
-    try:
-        async with (
-            asyncio.timeout(timeout),
-            new_client(read_only=True, verify=context, transport=transport, timeout=None) as client,
-            client.stream("GET", base + probe.path, headers=headers, extensions=name) as response,
-        ):
-            return response.status_code
-    except TimeoutError:
-        raise GatewayError("timeout", f"no answer within {timeout:g} s") from None
-    except (httpx.HTTPError, OSError) as error:
-        raise from_transport(error) from error
+def _request(probe: Probe) -> ProxyRequest:
+    return ProxyRequest(probe.method, probe.scheme, probe.host, probe.path, probe.headers)
 
 
-async def first_failure(
-    target: Target, base: str, probes: Sequence[Probe], *, timeout: float, grace: float
-) -> str | None:
-    """Why a probe failed. For `grace` seconds, a wrong answer is taken for a late switch."""
-    loop = asyncio.get_running_loop()
-    deadline = loop.time() + grace
-    for probe in probes:
-        passes = 0
-        while passes < _PASSES:
+class Prober:
+    def __init__(self, probes: Sequence[Probe], *, port: int | None, timeout: float) -> None:
+        self._probes = probes
+        self._port = port
+        self._timeout = timeout
+
+    async def require_proxies(self, gateways: Sequence[tuple[Target, Node]]) -> None:
+        """A proxy port that is unknown or closed must not condemn a good config."""
+        for probe in {probe.scheme: probe for probe in self._probes}.values():
+            urls = [proxy_url(target, node, self._port, probe.scheme) for target, node in gateways]
+            if not urls:
+                return
+            target, node = gateways[0]
             try:
-                got = str(await ask(target, base, probe, timeout))
+                await self._status(target, node, replace(probe, method="GET"))
             except GatewayError as error:
-                got = error.message
-            passes = passes + 1 if got == str(probe.status) else 0
-            if not passes and loop.time() >= deadline:
-                return f"probe {probe} got {got}"
-            await asyncio.sleep(_GAP)
-    return None
+                if error.cause in ("refused", "tls"):
+                    where = f"The proxy of {target.name} cannot be probed at {urls[0]}"
+                    hint = "Give --proxy-port. Nothing was sent."
+                    raise KongtuiError(f"{where}: {error.message}.", hint) from None
+
+    async def first_failure(self, target: Target, node: Node, *, grace: float) -> str | None:
+        """Why a probe failed. For `grace` seconds, a wrong answer is taken for a late switch."""
+        loop = asyncio.get_running_loop()
+        deadline = loop.time() + grace
+        for probe in self._probes:
+            passes = 0
+            while passes < _PASSES:
+                try:
+                    got = str(await self._status(target, node, probe))
+                except GatewayError as error:
+                    got = error.message
+                passes = passes + 1 if got == str(probe.status) else 0
+                if not passes and loop.time() >= deadline:
+                    https_only = got == "426" and probe.scheme != "https"
+                    advice = " (the route takes only HTTPS: start the probe with https://)"
+                    return f"probe {probe} got {got}{advice if https_only else ''}"
+                await asyncio.sleep(_GAP)
+        return None
+
+    async def _status(self, target: Target, node: Node, probe: Probe) -> int:
+        request, port = _request(probe), self._port
+        reply = await send_to_proxy(target, node, request, port=port, timeout=self._timeout)
+        return reply.status

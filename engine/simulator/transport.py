@@ -26,7 +26,7 @@ class Transport(httpx.AsyncBaseTransport):
         api = _APIS.get(request.url.port or 0)
         if self.down or api is None or not self.gateway.serves(api):
             raise httpx.ConnectError("All connection attempts failed", request=request)
-        target = request.url.raw_path.decode()
+        target = request.extensions.get("target", request.url.raw_path).decode()
         secure = request.url.port == TLS_PROXY_PORT
         sni = request.extensions.get("sni_hostname", "") if secure else None
         work = self.gateway.handle(api, request.method, target, request.headers, body, sni)

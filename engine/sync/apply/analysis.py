@@ -5,9 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from engine.config.model import Config
-from engine.errors import KongtuiError
 from engine.kong.failures import GatewayError
-from engine.kong.probes import ask, first_failure, proxy_url
+from engine.kong.probes import Prober
 from engine.options import Options
 from engine.sync.live.compare import Comparer
 from engine.sync.live.members import Members
@@ -27,24 +26,13 @@ class Analysis:
         self._members = members
         self._comparer = comparer
         self._probes = options.rollout.probes
-        self._port = options.rollout.proxy_port
-        self._timeout = options.timeout
+        self._prober = Prober(
+            self._probes, port=options.rollout.proxy_port, timeout=options.timeout
+        )
 
     async def require_proxies(self, gateways: Sequence[Gateway]) -> None:
-        """A proxy port that is unknown or closed must not condemn a good config."""
-        probed = [gateway for gateway in gateways if self._probes and gateway.serves_traffic]
-        bases = {g: proxy_url(g.target, g.node, self._port) for g in probed if g.node}
-        if not bases:
-            return
-        gateway, base = next(iter(bases.items()))
-        try:
-            await ask(gateway.target, base, self._probes[0], self._timeout)
-        except GatewayError as error:
-            if error.cause in ("refused", "tls"):
-                message = (
-                    f"The proxy of {gateway.name} cannot be probed at {base}: {error.message}."
-                )
-                raise KongtuiError(message, "Give --proxy-port. Nothing was sent.") from None
+        probed = [(g.target, g.node) for g in gateways if g.node and g.serves_traffic]
+        await self._prober.require_proxies(probed)
 
     async def wait_for_switch(self, gateways: Sequence[Gateway], config: Config) -> None:
         """Kong's workers serve the old routes for a moment, which would pass a probe falsely."""
@@ -61,10 +49,7 @@ class Analysis:
                 break
             await asyncio.sleep(_RETRY)
         if not problem and self._probes and gateway.node and gateway.serves_traffic:
-            base = proxy_url(gateway.target, gateway.node, self._port)
-            problem = await first_failure(
-                gateway.target, base, self._probes, timeout=self._timeout, grace=_GRACE
-            )
+            problem = await self._prober.first_failure(gateway.target, gateway.node, grace=_GRACE)
         # A pod that is scaled away in the middle says nothing of the config.
         self._members.update()
         return AnalysisResult(problem if gateway in self._members else None)

@@ -64,10 +64,10 @@ async def test_a_probe_carries_its_host_and_headers_but_never_the_admin_token(be
     document["services"][0]["routes"][0]["hosts"] = ["shop.example"]
     seen, handle = [], gateway.handle
 
-    async def spy(api, method, target, headers=(), body=b""):
+    async def spy(api, method, target, headers, *rest):
         if api == "proxy":
             seen.append(str(dict(headers)))
-        return await handle(api, method, target, headers, body)
+        return await handle(api, method, target, headers, *rest)
 
     gateway.handle = spy
     probes = (
