@@ -30,6 +30,8 @@ _ONLY_WHEN = "this endpoint is only available when Kong is configured to"
 
 
 def status_api(gateway: Node, request: Request) -> Reply:
+    if request.path == "/metrics":
+        return _metrics(gateway)
     if request.path == "/status":
         return json_reply(200, about.status(gateway))
     if request.path != "/status/ready" or gateway.dialect.release < (3, 3):
@@ -52,6 +54,8 @@ async def admin_api(
     match request.method, parts:
         case "GET", ["status"]:
             return json_reply(200, about.status(gateway))
+        case "GET", ["metrics"]:
+            return _metrics(gateway)
         case "GET", ["schemas", *names]:
             return _schema(dialect, names)
         case "POST", ["schemas", entity_type, "validate"]:
@@ -82,6 +86,13 @@ async def admin_api(
             rows = (item for item in sorted(planes.items()) if item[0] > offset(query))
             return json_reply(200, page(request.path, query, rows))
     return entities.serve(request.method, parts, _arguments(request, body))
+
+
+def _metrics(gateway: Node) -> Reply:
+    run, plugins = gateway.run, gateway.tables["plugins"].values()
+    in_use = any(row["name"] == "prometheus" and row["enabled"] for row in plugins)
+    release = gateway.dialect.release
+    return run.exporter.page(release, run.node_id, run.total_requests, in_use=in_use)
 
 
 def _schema(dialect: Dialect, names: list[str]) -> Reply:

@@ -96,7 +96,7 @@ class Gateway(Node):
         self._feed_data_planes()
         try:
             if request.api == "proxy":
-                return proxy(self.dialect, self.store, request, query)
+                return proxy(self, request, query)
             if request.api == "status":
                 return status_api(self, request)
             reply = await admin_api(self, request, query, body)

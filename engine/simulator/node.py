@@ -2,12 +2,13 @@
 
 import asyncio
 import itertools
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
 from engine.config.schema import RawSchema
 from engine.simulator.declarative import NO_HASH, Loaded, load_text
 from engine.simulator.dialect import dialect_of, with_tildes
+from engine.simulator.prometheus import Exporter
 from engine.simulator.store import Database, Store
 from engine.simulator.walker import new_id
 from engine.simulator.wire import Api, Request, Row
@@ -25,6 +26,7 @@ class Run:
     node_id: str = field(default_factory=new_id)
     total_requests: int = 0
     loading: bool = False
+    exporter: Exporter = field(default_factory=Exporter)
 
 
 class Node:
@@ -64,6 +66,8 @@ class Node:
         """Seconds that every request takes."""
         self.load_time = 0.0
         """Seconds that an accepted `POST /config` takes. Another one meanwhile gets 429."""
+        self.backend: Callable[[Row], tuple[int, int]] = lambda _service: (200, 3)
+        """A service's backend: the status that it answers with, and after how many milliseconds."""
         self.rejecting = False
         self.database_reachable = True
         self.data_planes: list[Node] = []

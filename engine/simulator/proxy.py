@@ -9,6 +9,8 @@ from itertools import product
 from typing import Any, NamedTuple
 
 from engine.simulator.dialect import Dialect, expired, password_hash
+from engine.simulator.node import Node
+from engine.simulator.prometheus import Exchange
 from engine.simulator.store import UNIQUE, Store
 from engine.simulator.validators import pcre, regex_of
 from engine.simulator.wire import JSON, Reply, Request, Row, json_reply, say
@@ -64,12 +66,29 @@ def _matches(entry: _Entry, request: Request) -> bool:
     )
 
 
-def proxy(dialect: Dialect, store: Store, request: Request, query: Mapping[str, str]) -> Reply:
+def proxy(gateway: Node, request: Request, query: Mapping[str, str]) -> Reply:
+    dialect, store = gateway.dialect, gateway.store
     if "router" not in store.derived:
         store.derived["router"] = _router(dialect, store)
     route = next((e.route for e in store.derived["router"] if _matches(e, request)), None)
     if route is None:
         return say(404, "no Route matched with those values")
+    service = route["service"] and store.tables["services"][route["service"]["id"]]
+    reply = _own_answer(store, route, request, query)
+    proxied, milliseconds = reply is None, 1
+    if reply is None:
+        status, milliseconds = gateway.backend(service)
+        reply = json_reply(status, {"service": service["name"], "route": route["name"]})
+    config = _config(store, "prometheus", route, None)
+    exchange = Exchange(route, service, config, reply.status, proxied, milliseconds)
+    gateway.run.exporter.log(dialect.release, exchange)
+    return reply
+
+
+def _own_answer(
+    store: Store, route: Row, request: Request, query: Mapping[str, str]
+) -> Reply | None:
+    """None if the request goes on to the backend."""
     if request.sni is None and "http" not in route["protocols"]:
         return say(route["https_redirect_status_code"], "Please use HTTPS protocol")
     consumer = None
@@ -97,7 +116,7 @@ def proxy(dialect: Dialect, store: Store, request: Request, query: Mapping[str, 
     service = store.tables["services"][route["service"]["id"]]
     if service["port"] == DEAD_PORT:
         return say(503, "failure to get a peer from the ring-balancer")
-    return json_reply(200, {"service": service["name"], "route": route["name"]})
+    return None
 
 
 def _config(store: Store, plugin: str, route: Row, consumer: str | None) -> Any:
