@@ -29,6 +29,8 @@ class Stamp:
     version: str
     parts: tuple[str, ...]
     written: float
+    uid: str
+    """Differs for a Secret that was deleted and made again."""
 
 
 class Shelf:
@@ -111,9 +113,12 @@ class Shelf:
         # Parts get deleted, so a note that names some other Secret must not be believed.
         if all(part.startswith(f"{meta.name}-") for part in parts):
             with suppress(KeyError, ValueError):
-                return Stamp(meta.resource_version, parts, float(meta.annotations[_WRITTEN]))
+                written = float(meta.annotations[_WRITTEN])
+                return Stamp(meta.resource_version, parts, written, meta.uid)
         raise self._damaged(meta.name)
 
     def _damaged(self, name: str) -> StoreError:
         message = f"The history in Secret {self._namespace}/{name} is damaged."
-        return StoreError(message, "Save a copy of that Secret, then delete it to start afresh.")
+        return StoreError(
+            message, "Save a copy of that Secret, then delete it to start a new history."
+        )

@@ -15,8 +15,9 @@ from engine.cluster.api import Api
 from engine.cluster.lease import Claim, locked
 from engine.cluster.shelf import Shelf, Stamp
 from engine.errors import BadInput, StoreError, Unreachable
+from engine.history.codec import decode_events, decode_ledger, encode_ledger
 from engine.history.ledger import KEPT_EVENTS, Event, Ledger
-from engine.history.store import BODY_GRACE, LOCK_WAIT, Held, decode_ledger
+from engine.history.store import BODY_GRACE, LOCK_WAIT, Held, lost
 
 D = TypeVar("D")
 T = TypeVar("T")
@@ -51,13 +52,16 @@ class _Document(Generic[D]):
                 old, before, _ = await self._current()
                 value = self._decode(before)
                 result = change(value)
-                data = msgspec.json.encode(value)
+                data = self._encode(value, before)
                 if old and data == before:
                     return result
                 if await self._shelf.put(self._name, data, old):
                     return result
                 await asyncio.sleep(_COLLIDED.jittered(attempt + 1))
         raise _contended(self._name)
+
+    def _encode(self, value: D, stored: bytes) -> bytes:
+        return msgspec.json.encode(value)
 
     async def _current(self) -> tuple[Stamp | None, bytes, D]:
         stamp = await self._shelf.stamp(self._name)
@@ -70,6 +74,25 @@ class _Document(Generic[D]):
         return self._known
 
 
+class _LedgerDocument(_Document[Ledger]):
+    def __init__(self, shelf: Shelf, name: str, place: str) -> None:
+        super().__init__(shelf, name, Ledger(), lambda data: decode_ledger(data, place))
+        self._place = place
+        self._uid: str | None = None
+
+    def _encode(self, value: Ledger, stored: bytes) -> bytes:
+        return encode_ledger(value, stored)
+
+    async def _current(self) -> tuple[Stamp | None, bytes, Ledger]:
+        seen = self._uid
+        current = await super()._current()
+        uid = current[0].uid if current[0] else None
+        if seen and uid != seen:
+            raise lost(self._place)
+        self._uid = self._uid or uid
+        return current
+
+
 class ClusterStore:
     def __init__(self, api: Api, namespace: str, name: str) -> None:
         self._api = api
@@ -77,10 +100,9 @@ class ClusterStore:
         self._name = name
         self.place = f"Secret {namespace}/{name}"
         self._shelf = shelf = Shelf(api, namespace, name)
-        self._ledger = _Document(
-            shelf, name, Ledger(), lambda data: decode_ledger(data, self.place)
-        )
-        self._events = self._document("events", list[Event])
+        self._ledger = _LedgerDocument(shelf, name, self.place)
+        # Left as they are stored: one may be damaged, or have the fields of a newer kongtui.
+        self._events = self._document("events", list[msgspec.Raw])
         # Digest -> when it was stored. With it, sweeping needs no right to list Secrets.
         self._bodies = self._document("bodies", dict[str, float])
 
@@ -145,8 +167,9 @@ class ClusterStore:
         return stamp is None or (stamp.written < old and await self._shelf.delete(name, stamp))
 
     async def add_events(self, events: Sequence[Event]) -> None:
-        def append(kept: list[Event]) -> None:
-            kept[:] = [*kept, *events][-KEPT_EVENTS:]
+        def append(kept: list[msgspec.Raw]) -> None:
+            added = (msgspec.Raw(msgspec.json.encode(event)) for event in events)
+            kept[:] = [*kept, *added][-KEPT_EVENTS:]
 
         if events:
             with _as_store_error():
@@ -154,7 +177,7 @@ class ClusterStore:
 
     async def events(self, limit: int) -> list[Event]:
         with _as_store_error():
-            return (await self._events.read())[::-1][:limit]
+            return decode_events((await self._events.read())[::-1][:limit])
 
     @asynccontextmanager
     async def lock(self, holder: str, wait: float = LOCK_WAIT) -> AsyncIterator[Held]:

@@ -5,8 +5,8 @@ from contextlib import closing, suppress
 from pathlib import Path
 
 from engine.errors import BadInput, StoreError
+from engine.history.codec import Damaged, decode_ledger
 from engine.history.sqlite import HistoryFile
-from engine.history.store import decode_ledger
 
 
 def fleet_of(state_dir: Path, addresses: Sequence[str], name: str | None) -> str:
@@ -16,9 +16,10 @@ def fleet_of(state_dir: Path, addresses: Sequence[str], name: str | None) -> str
             fleets = dict(db.execute("SELECT address, fleet FROM addresses"))
             known = sorted({fleets[address] for address in addresses if address in fleets})
             # A fleet that was only ever looked at has nothing to lose in a merge.
+            ledgers = db.execute("SELECT fleet, CAST(data AS BLOB) FROM ledgers ORDER BY fleet")
             used = [
                 fleet
-                for fleet, data in db.execute("SELECT fleet, data FROM ledgers ORDER BY fleet")
+                for fleet, data in ledgers
                 if fleet in known and _was_written(data, str(file.path))
             ]
         if name is None and len(used) > 1:
@@ -36,5 +37,8 @@ def fleet_of(state_dir: Path, addresses: Sequence[str], name: str | None) -> str
 
 
 def _was_written(data: bytes, place: str) -> bool:
-    ledger = decode_ledger(data, place)
+    try:
+        ledger = decode_ledger(data, place)
+    except Damaged:
+        return True  # Opening that fleet reports it.
     return bool(ledger.pause or ledger.gateway_pauses or any(r.pushed for r in ledger.revisions))

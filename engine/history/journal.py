@@ -10,11 +10,13 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from typing import TypeVar
 
+from msgspec.structs import replace
+
 from engine.config.model import Config
 from engine.errors import BadInput, Refused, StoreError
-from engine.history.ledger import Event, Intent, Ledger, Revision
+from engine.history.ledger import KEPT_EVENTS, Event, Intent, Ledger, Revision
 from engine.history.lock import WriteLock
-from engine.history.store import Store
+from engine.history.store import NoLockFile, Store
 from engine.tasks import Memo, log
 
 T = TypeVar("T")
@@ -37,7 +39,10 @@ class Journal:
         self.lock = WriteLock(store, f"{self.who} (pid {os.getpid()})")
         self.ledger = Ledger()
         self.events: tuple[Event, ...] = ()
-        self.problem: StoreError | None = None
+        self._unreadable: StoreError | None = None
+        self._unwritable: StoreError | None = None
+        self._unsaved: list[Event] = []
+        self._saving = asyncio.Lock()
         self.from_env: frozenset[str] = frozenset()
         """Of every config met: a gateway's copy of such a value is no less secret."""
         self.moved_at = 0.0
@@ -47,6 +52,11 @@ class Journal:
         self._configs: Memo[Config] = Memo(6)
         self._reading = asyncio.Lock()
         self._read_at = float("-inf")
+
+    @property
+    def problem(self) -> StoreError | None:
+        """Why history cannot be used now. `look` clears it once the store works again."""
+        return self._unreadable or self._unwritable
 
     @property
     def abandoned(self) -> bool:
@@ -69,24 +79,46 @@ class Journal:
         return self.ledger
 
     async def look(self) -> None:
-        """Catch up with what other processes have done."""
-        intent = (await self.refresh()).intent
-        self.events = tuple(await self.store.events(RECENT_EVENTS))
-        if intent and not (self.lock.in_use or self.abandoned):
-            with suppress(Refused):
-                async with self.lock.hold(wait=0):
-                    self._dead = (await self.refresh()).intent
-                    self.wake.set()
+        """Catch up with what other processes have done, and store what could not be stored."""
+        try:
+            intent = (await self.refresh()).intent
+            await self._save_events()
+            async with self._saving:
+                stored = await self.store.events(RECENT_EVENTS)
+                self.events = (*reversed(self._unsaved), *stored)[:RECENT_EVENTS]
+            if intent and not (self.lock.in_use or self.abandoned):
+                with suppress(Refused, NoLockFile):
+                    async with self.lock.hold(wait=0):
+                        self._dead = (await self.refresh()).intent
+                        self.wake.set()
+        except StoreError as error:
+            self._note_outage(error)
+            self._unreadable = error
+            raise
+        self._unreadable = None
 
     async def update(self, change: Callable[[Ledger], T]) -> T:
+        """For pauses and observations, which need no lock."""
         try:
             result = await self.store.update(change)
         except StoreError as error:
-            self.problem = error
+            self._note_outage(error)
+            self._unwritable = error
             raise
-        self.problem = None
-        await self.refresh()
+        self._unwritable = None
+        with suppress(StoreError):  # It is stored. Every write reads the ledger again first.
+            await self.refresh()
         return result
+
+    async def update_locked(self, change: Callable[[Ledger], T]) -> T:
+        """For a rollout. Raises `Refused` if the lock was lost, however long the store took."""
+
+        def guarded(ledger: Ledger) -> T:
+            if refusal := self.lock.lost():
+                raise refusal
+            return change(ledger)
+
+        return await self.update(guarded)
 
     async def remember(self, config_key: str, digest: str) -> None:
         """Note what a hash stands for. That can be found again, so a full disk stops nothing."""
@@ -137,20 +169,32 @@ class Journal:
         revision: int | None = None,
         why: str = "",
     ) -> None:
-        event = Event(
-            time=time.time(),
-            who=self.who,
-            action=action,
-            outcome=outcome,
-            text=text,
-            gateways=tuple(gateways),
-            revision=revision,
-            why=why,
-        )
+        event = self._event(action, outcome, text)
+        self._note(replace(event, gateways=tuple(gateways), revision=revision, why=why))
+        await self._save_events()
+
+    def _event(self, action: str, outcome: str, text: str) -> Event:
+        return Event(time=time.time(), who=self.who, action=action, outcome=outcome, text=text)
+
+    def _note_outage(self, error: StoreError) -> None:
+        """Storing this event later also shows that the store works again."""
+        if not self.problem:
+            self._note(self._event("history", "failed", error.message))
+
+    def _note(self, event: Event) -> None:
         self.events = (event, *self.events[: RECENT_EVENTS - 1])
-        level = logging.WARNING if outcome in TROUBLE else logging.INFO
-        log.log(level, "%s", text, extra={"event": event})
-        try:
-            await self.store.add_events([event])
-        except StoreError as error:
-            self.problem = error
+        self._unsaved = [*self._unsaved, event][-KEPT_EVENTS:]
+        level = logging.WARNING if event.outcome in TROUBLE else logging.INFO
+        log.log(level, "%s", event.text, extra={"event": event})
+
+    async def _save_events(self) -> None:
+        async with self._saving:
+            if events := self._unsaved:
+                try:
+                    await self.store.add_events(events)
+                except StoreError as error:
+                    self._unwritable = error
+                else:
+                    saved = set(map(id, events))
+                    self._unsaved = [event for event in self._unsaved if id(event) not in saved]
+                    self._unwritable = None

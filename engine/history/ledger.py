@@ -35,6 +35,13 @@ class Revision(msgspec.Struct, frozen=True, kw_only=True):
     """If it was read from databases, those: the only ones that it may be sent to."""
     series: int | None = None
     """The first of a run of observed revisions that differ only in upstream targets."""
+    noticed_by: str = ""
+    """Who saw it on a gateway. Its author is then unknown."""
+
+    @property
+    def by(self) -> str:
+        """Its author, for people."""
+        return f"{self.author} (noticed by {self.noticed_by})" if self.noticed_by else self.author
 
     def fits(self, database: str | None) -> bool:
         return not self.databases or database in self.databases
@@ -55,6 +62,18 @@ class Intent(msgspec.Struct, frozen=True):
     revision: int
     who: str
     time: float
+
+
+class Following(msgspec.Struct, frozen=True):
+    """What live sync has done with its source, so that a restart is not a change of it."""
+
+    source: str
+    who: str
+    handled: str | None = None
+    """The digest of the last version that it rolled out or passed over."""
+    waiting: str = ""
+    """The change that a pause holds back, for people."""
+    stopped: bool = False
 
 
 class Event(msgspec.Struct, frozen=True, kw_only=True):
@@ -87,6 +106,11 @@ class Ledger(msgspec.Struct, kw_only=True):
     """Databases whose sync has begun and not ended."""
     database_written: float = 0.0
     """When a sync last ended, so that others know to read their databases again."""
+    following: Following | None = None
+    synced: dict[str, str] = {}
+    """A gateway -> its node id, if it was seen in sync since the last rollout began."""
+    drifted: dict[str, str] = {}
+    """A gateway that then changed with no write of ours -> the key of what it ran after that."""
 
     @property
     def generation(self) -> int:
@@ -105,10 +129,12 @@ class Ledger(msgspec.Struct, kw_only=True):
         """Newest first."""
         return [r for r in reversed(self.revisions) if digest and r.digest == digest]
 
+    def next_number(self) -> int:
+        return self.revisions[-1].number + 1 if self.revisions else 1
+
     def add(self, revision: Revision) -> Revision:
         """Append a revision under the next number."""
-        number = self.revisions[-1].number + 1 if self.revisions else 1
-        self.revisions.append(msgspec.structs.replace(revision, number=number))
+        self.revisions.append(msgspec.structs.replace(revision, number=self.next_number()))
         return self.revisions[-1]
 
     def amend(self, number: int, **changes: object) -> None:

@@ -14,11 +14,16 @@ import msgspec
 from filelock import FileLock, Timeout
 
 from engine.errors import StoreError
+from engine.history.codec import Damaged, decode_events, decode_ledger, encode_ledger
 from engine.history.ledger import KEPT_EVENTS, Event, Ledger
-from engine.history.sqlite import HistoryFile
-from engine.history.store import BODY_GRACE, LOCK_WAIT, Damaged, Held, decode_ledger, locked_by
+from engine.history.sqlite import HistoryFile, damaged_name
+from engine.history.store import BODY_GRACE, LOCK_WAIT, Held, NoLockFile, locked_by, lost
 
 T = TypeVar("T")
+
+
+class _BadRow(Exception):
+    """The fleet's ledger cannot be decoded."""
 
 
 class LocalStore:
@@ -27,6 +32,7 @@ class LocalStore:
         self._fleet = fleet_id
         self._lock_path = state_dir / f"{hashlib.sha256(fleet_id.encode()).hexdigest()[:16]}.lock"
         self._cached = (0, Ledger())
+        self._lost = False
 
     @property
     def place(self) -> str:
@@ -39,27 +45,66 @@ class LocalStore:
 
         return await asyncio.to_thread(in_transaction)
 
+    async def _with_ledger(self, work: Callable[[sqlite3.Cursor], T], *, write: bool = False) -> T:
+        try:
+            return await self._run(work, write=write)
+        except _BadRow:
+            raise await self._run(self._set_aside, write=True) from None
+
+    def _version(self, db: sqlite3.Cursor) -> int:
+        row = db.execute("SELECT version FROM ledgers WHERE fleet = ?", (self._fleet,)).fetchone()
+        version = row[0] if row else 0
+        if not isinstance(version, int):
+            raise _BadRow
+        self._lost |= version < self._cached[0]
+        if self._lost:
+            raise lost(self.place)
+        return version
+
+    def _load(self, db: sqlite3.Cursor) -> tuple[bytes | None, Ledger]:
+        query = "SELECT CAST(data AS BLOB) FROM ledgers WHERE fleet = ?"
+        row = db.execute(query, (self._fleet,)).fetchone()
+        try:
+            return (row[0], decode_ledger(row[0], self.place)) if row else (None, Ledger())
+        except Damaged:
+            raise _BadRow from None
+
+    def _set_aside(self, db: sqlite3.Cursor) -> StoreError:
+        """Only this fleet's ledger and configs. Its events and the other fleets stay."""
+        aside = damaged_name(self._fleet)
+        try:
+            self._version(db)
+            self._load(db)
+        except _BadRow:  # Still, so no other process has dealt with it.
+            for table in ("ledgers", "bodies"):
+                query = f"UPDATE OR REPLACE {table} SET fleet = ? WHERE fleet = ?"
+                db.execute(query, (aside, self._fleet))
+        self._lost = True
+        return StoreError(
+            f"This fleet's history in {self.place} is damaged, and was renamed to {aside}.",
+            "Start kongtui again to begin a new history from what the gateways run. "
+            "This fleet's earlier revisions and pauses are not in it.",
+        )
+
     async def read(self) -> Ledger:
         def read(db: sqlite3.Cursor) -> Ledger:
-            query = "SELECT version, data FROM ledgers WHERE fleet = ? AND version != ?"
-            if row := db.execute(query, (self._fleet, self._cached[0])).fetchone():
-                self._cached = (row[0], decode_ledger(row[1], self.place))
+            if (version := self._version(db)) != self._cached[0]:
+                self._cached = (version, self._load(db)[1])
             return self._cached[1]
 
-        return await self._run(read)
+        return await self._with_ledger(read)
 
     async def update(self, change: Callable[[Ledger], T]) -> T:
         def update(db: sqlite3.Cursor) -> T:
-            query = "SELECT version, data FROM ledgers WHERE fleet = ?"
-            version, before = db.execute(query, (self._fleet,)).fetchone() or (0, None)
-            ledger = Ledger() if before is None else decode_ledger(before, self.place)
+            version = self._version(db)
+            before, ledger = self._load(db)
             result = change(ledger)
-            if (after := msgspec.json.encode(ledger)) != before:
+            if (after := encode_ledger(ledger, before)) != before:
                 row = (self._fleet, version + 1, after)
                 db.execute("INSERT OR REPLACE INTO ledgers VALUES (?, ?, ?)", row)
             return result
 
-        return await self._run(update, write=True)
+        return await self._with_ledger(update, write=True)
 
     async def put_body(self, digest: str, data: bytes) -> None:
         row = (self._fleet, digest, time.time(), await asyncio.to_thread(zlib.compress, data, 1))
@@ -67,7 +112,7 @@ class LocalStore:
         await self._run(lambda db: db.execute(query, row), write=True)
 
     async def get_body(self, digest: str) -> bytes:
-        query = "SELECT data FROM bodies WHERE fleet = ? AND digest = ?"
+        query = "SELECT CAST(data AS BLOB) FROM bodies WHERE fleet = ? AND digest = ?"
         row = await self._run(lambda db: db.execute(query, (self._fleet, digest)).fetchone())
         try:
             return await asyncio.to_thread(zlib.decompress, row[0] if row else b"")
@@ -79,8 +124,7 @@ class LocalStore:
 
     async def sweep(self) -> None:
         def sweep(db: sqlite3.Cursor) -> None:
-            row = db.execute("SELECT data FROM ledgers WHERE fleet = ?", (self._fleet,)).fetchone()
-            named = decode_ledger(row[0], self.place).digests() if row else set()
+            named = self._load(db)[1].digests()
             old = db.execute(
                 "SELECT fleet, digest FROM bodies WHERE fleet = ? AND stored < ?",
                 (self._fleet, time.time() - BODY_GRACE),
@@ -93,7 +137,7 @@ class LocalStore:
                 (self._fleet, KEPT_EVENTS),
             )
 
-        await self._run(sweep, write=True)
+        await self._with_ledger(sweep, write=True)
 
     async def add_events(self, events: Sequence[Event]) -> None:
         rows = [(self._fleet, msgspec.json.encode(event)) for event in events]
@@ -102,12 +146,8 @@ class LocalStore:
 
     async def events(self, limit: int) -> list[Event]:
         def read(db: sqlite3.Cursor) -> list[Event]:
-            query = "SELECT data FROM events WHERE fleet = ? ORDER BY id DESC LIMIT ?"
-            rows = db.execute(query, (self._fleet, limit))
-            try:
-                return [msgspec.json.decode(data, type=Event) for (data,) in rows]
-            except msgspec.DecodeError as error:
-                raise Damaged(str(error)) from error
+            query = "SELECT CAST(data AS BLOB) FROM events WHERE fleet = ? ORDER BY id DESC LIMIT ?"
+            return decode_events(data for (data,) in db.execute(query, (self._fleet, limit)))
 
         return await self._run(read)
 
@@ -145,7 +185,7 @@ def _take(lock: FileLock) -> bool:
         return False
     except OSError as error:
         hint = "Check the state directory's permissions, or give another --state-dir."
-        raise StoreError(f"Cannot take the lock {lock.lock_file}: {error}.", hint) from error
+        raise NoLockFile(f"Cannot take the lock {lock.lock_file}: {error}.", hint) from error
     return True
 
 

@@ -4,10 +4,8 @@ from collections.abc import Callable, Sequence
 from contextlib import AbstractAsyncContextManager
 from typing import Protocol, TypeVar
 
-import msgspec
-
 from engine.errors import Refused, StoreError
-from engine.history.ledger import FORMAT, KEPT_EVENTS, Event, Ledger
+from engine.history.ledger import KEPT_EVENTS, Event, Ledger
 
 T = TypeVar("T")
 
@@ -52,27 +50,14 @@ class Store(Protocol):
     async def close(self) -> None: ...
 
 
-class Damaged(StoreError):
-    """What is stored is not what was written."""
+class NoLockFile(StoreError):
+    """The state folder is read-only, so no kongtui of this user can be rolling out."""
 
 
-class _Stamp(msgspec.Struct):
-    format: int
-
-
-def decode_ledger(data: bytes, place: str) -> Ledger:
-    try:
-        if msgspec.json.decode(data, type=_Stamp).format > FORMAT:
-            raise too_new(place)
-        return msgspec.json.decode(data, type=Ledger)
-    except msgspec.DecodeError as error:
-        hint = "Move it aside to start afresh."
-        raise Damaged(f"The history in {place} is damaged: {error}", hint) from None
-
-
-def too_new(place: str) -> StoreError:
-    message = f"The history in {place} was written by a newer kongtui, and was left untouched."
-    return StoreError(message, "Upgrade kongtui, or give another --state-dir.")
+def lost(place: str) -> StoreError:
+    """A process that has seen a ledger must not go on without its pauses."""
+    message = f"This fleet's history in {place} was deleted or replaced, so nothing is written."
+    return StoreError(message, "Start kongtui again. Then check that no pause is missing.")
 
 
 def locked_by(holder: str) -> Refused:

@@ -80,7 +80,7 @@ class Applier:
 
     async def _with_lock(self, write: Write) -> RolloutView:
         plan, journal = write.plan, self._journal
-        async with self._in_turn(write), journal.lock.hold() as lock:
+        async with self._in_turn(write), journal.lock.hold():
             await self._admit(write)
             if plan.blocked:
                 self.progress = await self._record.block(write)
@@ -88,7 +88,7 @@ class Applier:
             reason = f"trial: {write.message or plan.title.lower()}"
             own_pause = Pause(journal.who, time.time(), reason, trial=True)
             write = replace(write, start=write.start or journal.ledger, own_pause=own_pause)
-            rollout = self._rollouts.new(Gate(journal, self._fleet, write, lock))
+            rollout = self._rollouts.new(Gate(journal, self._fleet, write))
             if plan.kind == "refill":
                 await rollout.run()
                 return rollout.progress.finish(True, "", ())

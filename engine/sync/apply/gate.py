@@ -2,9 +2,7 @@
 
 from dataclasses import replace
 
-from engine.errors import Refused
 from engine.history.journal import Journal
-from engine.history.store import Held
 from engine.sync.decide.admission import Stage, Write, admit
 from engine.sync.live.fleet import LiveFleet
 from engine.sync.live.poller import Gateway
@@ -16,10 +14,9 @@ _ENTITY_WRITE_AGE = 0.1
 class Gate:
     """One for each rollout. Every method raises `Refused` if the write must not go on."""
 
-    def __init__(self, journal: Journal, fleet: LiveFleet, write: Write, lock: Held) -> None:
+    def __init__(self, journal: Journal, fleet: LiveFleet, write: Write) -> None:
         self._journal = journal
         self._fleet = fleet
-        self._lock = lock
         self.write = write
 
     async def before_write(self, gateway: Gateway, stage: Stage) -> None:
@@ -31,9 +28,6 @@ class Gate:
         self._admit(replace(self.write, stage="send"))
 
     def _admit(self, write: Write) -> None:
-        try:
-            self._lock.check()
-        except Refused as lost:
-            write = replace(write, lock_lost=lost)
+        write = replace(write, lock_lost=self._journal.lock.lost())
         if refusal := admit(write, self._fleet.state()):
             raise refusal

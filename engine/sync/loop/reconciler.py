@@ -124,9 +124,7 @@ class Reconciler:
     async def _watch_history(self) -> None:
         while True:
             await asyncio.sleep(min(self.options.interval, 1.0))
-            try:
+            with suppress(StoreError):  # The journal keeps it, for the banner.
                 await self.journal.look()
                 if self.members.settled:
                     await self.observer.note_majority()
-            except StoreError as error:
-                self.journal.problem = error

@@ -1,12 +1,17 @@
 """What is particular to history in Secrets. The rest is in the suite for both stores."""
 
+import base64
+import json
 import random
 import time
+import zlib
 
+import msgspec
 import pytest
 
 from engine.cluster import shelf
 from engine.errors import Refused, StoreError
+from engine.history.ledger import Event
 from engine.history.store import BODY_GRACE
 from tests.integration.cluster.helpers import only_fleet
 from tests.support.kube import encoded
@@ -76,7 +81,7 @@ async def test_no_part_outlives_its_body(kube, store, monkeypatch):
         {"metadata": {"annotations": None}},
     ],
 )
-async def test_damage_is_reported_and_left_alone(kube, store, damage):
+async def test_damage_is_reported_and_left_alone(kube, connect, store, damage):
     await store.update(wanting(1))
     (name,) = secret_names(kube)
     kube.create("Secret", "bystander")
@@ -87,4 +92,28 @@ async def test_damage_is_reported_and_left_alone(kube, store, damage):
             await attempt()
     assert kube.get("secrets")["items"] == before
     kube.request("DELETE", "secrets", name)
-    assert (await store.read()).wanted is None
+    with pytest.raises(StoreError, match="deleted or replaced"):
+        await store.update(wanting(3))
+    cluster = await connect()
+    assert (await cluster.store(only_fleet(cluster)).read()).wanted is None
+
+
+async def test_a_bad_event_costs_only_itself_and_newer_fields_stay(kube, connect, store):
+    await store.update(wanting(1))
+    (name,) = secret_names(kube)
+    event = Event(time=1.0, who="ana", action="push", outcome="done", text="landed")
+    await store.add_events([event])
+    stored = [msgspec.to_builtins(event) | {"ticket": "OPS-1"}, {"time": "never"}]
+    for secret, document in ((name, {"format": 1, "new": 5}), (f"{name}-events", stored)):
+        packed = zlib.compress(json.dumps(document).encode())
+        kube.patch("secrets", secret, {"data": {"data": encoded(packed)}})
+
+    def document(secret):
+        packed = base64.b64decode(kube.get("secrets", secret)["data"]["data"])
+        return json.loads(zlib.decompress(packed))
+
+    await store.add_events([event])
+    await store.update(wanting(2))
+    assert await store.events(10) == [event, event]
+    assert document(f"{name}-events")[0]["ticket"] == "OPS-1"
+    assert (document(name)["new"], document(name)["wanted"]) == (5, 2)

@@ -28,9 +28,19 @@ async def test_its_own_changes_stay_on_top_and_are_never_stored(shared):
     assert await shared.read() == Ledger()
     await shared.update(adding("theirs"))
     revisions = (await overlay.read()).revisions
-    assert [(r.number, r.digest) for r in revisions] == [(1, "theirs"), (2, "mine")]
+    assert [(r.number, r.digest) for r in revisions] == [(1, "theirs"), (9001, "mine")]
     with pytest.raises(Refused, match="read-only"):
         overlay.lock("ana")
+
+
+async def test_a_number_that_was_shown_keeps_its_meaning(shared):
+    overlay, shown = Overlay(shared), {}
+    for turn in range(6):
+        await (overlay if turn % 2 else shared).update(adding(f"config {turn}"))
+        now = {r.number: r.digest for r in (await overlay.read()).revisions}
+        assert shown.items() < now.items()
+        shown = now
+    assert sorted(shown) == [1, 2, 3, 9001, 9002, 9003]
 
 
 async def test_a_sweep_spares_a_body_that_is_about_to_be_named(shared):
