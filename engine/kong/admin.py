@@ -1,17 +1,19 @@
 """Requests to one gateway's Admin API. Each has a deadline and a bounded reply."""
 
 import asyncio
-from collections.abc import AsyncIterator, Mapping
-from dataclasses import dataclass
+import base64
+import re
+from collections.abc import AsyncIterator, Iterator, Mapping
 from typing import Any
 
 import httpx
-import msgspec
 
+from engine.config.mask import is_secret_header
 from engine.fleet import Target
 from engine.http import new_client
 from engine.kong.clients import KEEP_ALIVE, Clients
-from engine.kong.failures import GatewayError, from_status, from_transport
+from engine.kong.failures import GatewayError, from_transport
+from engine.kong.replies import AnyFields, Reply, quoted, spellings
 from engine.kong.tls import context_for
 from engine.options import AdminOptions
 
@@ -19,29 +21,9 @@ SMALL_REPLY = 4 << 20
 LARGE_REPLY = 512 << 20
 WRITERS = 10
 _CHUNK = 64 << 10
+_SHORTEST_SECRET = 8
 
 Params = Mapping[str, str | int]
-
-
-@dataclass(frozen=True, slots=True)
-class Reply:
-    status: int
-    body: bytes
-    retry_after: str | None
-    server: str | None
-
-    def json(self) -> dict[str, Any]:
-        try:
-            return msgspec.json.decode(self.body, type=dict[str, Any])
-        except (msgspec.DecodeError, UnicodeDecodeError):
-            raise not_kong() from None
-
-    def failure(self) -> GatewayError:
-        return from_status(self.status, self.body, self.retry_after)
-
-
-def not_kong() -> GatewayError:
-    return GatewayError("not-kong", "its answer is not what Kong's Admin API sends")
 
 
 class Admin:
@@ -52,6 +34,8 @@ class Admin:
     ) -> None:
         assert target.url
         self.timeout = timeout
+        self.answered = 0
+        """How many of our requests it has answered. Kong counts them as traffic."""
         self.workspace = options.workspace if target.admin else None
         self._base = target.url.rstrip("/") + (f"/{self.workspace}" if self.workspace else "")
         context = context_for(target, options)
@@ -59,6 +43,7 @@ class Admin:
         if options.token:
             headers["Kong-Admin-Token"] = options.token
         headers.update(httpx.Headers(options.headers, encoding="utf-8"))
+        self._secrets = spellings(_credentials(httpx.URL(target.url), options))
         name = options.server_name or target.server_name
         self._extensions = {"sni_hostname": name} if name else {}
         self._clients = Clients(
@@ -82,11 +67,13 @@ class Admin:
         *,
         timeout: float | None = None,
         limit: int = SMALL_REPLY,
+        form: type = AnyFields,
     ) -> dict[str, Any]:
+        """A 200's fields, once those that `form` names have been checked."""
         reply = await self.request("GET", path, params, timeout=timeout, limit=limit)
         if reply.status != 200:
             raise reply.failure()
-        return reply.json()
+        return reply.json(form)
 
     async def request(
         self,
@@ -131,6 +118,7 @@ class Admin:
         try:
             async with self._clients.one() as client, asyncio.timeout(timeout):
                 response = await client.send(request, stream=True)
+                self.answered += 1
                 try:
                     body = b"" if response.status_code == unread else await _read(response, limit)
                 finally:
@@ -138,12 +126,27 @@ class Admin:
         except TimeoutError:
             raise GatewayError("timeout", f"no answer within {timeout:g} s") from None
         except (httpx.HTTPError, OSError) as error:
-            raise from_transport(error) from error
-        headers = response.headers
-        return Reply(response.status_code, body, headers.get("retry-after"), headers.get("server"))
+            failure = from_transport(error)  # It may quote a line that is not HTTP.
+            raise GatewayError(failure.cause, quoted(failure.message, self._secrets)) from error
+        wait, server = response.headers.get("retry-after"), response.headers.get("server")
+        return Reply(response.status_code, body, wait, server, self._secrets)
 
 
 _DROPPED = (httpx.RemoteProtocolError, httpx.ReadError, httpx.WriteError)
+
+
+def _credentials(url: httpx.URL, options: AdminOptions) -> Iterator[str]:
+    yield options.token or ""
+    for name, value in options.headers:
+        # A short value, as in `X-Env: prod`, would mask ordinary words.
+        if is_secret_header(name) or len(value) >= _SHORTEST_SECRET:
+            yield value
+            yield from (
+                part for part in re.split(r"[ ;=]", value)[1:] if len(part) >= _SHORTEST_SECRET
+            )
+    if url.userinfo:
+        yield url.password
+        yield base64.b64encode(f"{url.username}:{url.password}".encode()).decode()
 
 
 async def _read(response: httpx.Response, limit: int) -> bytes:
@@ -151,6 +154,8 @@ async def _read(response: httpx.Response, limit: int) -> bytes:
     async for chunk in response.aiter_raw():
         body += chunk
         if len(body) > limit:
+            if response.status_code >= 400:
+                break  # The status says enough.
             raise GatewayError("broken", f"its answer is over {limit >> 20} MB")
     return bytes(body)
 

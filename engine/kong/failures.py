@@ -67,9 +67,10 @@ def from_status(status: int, body: bytes, retry_after: str | None = None) -> Gat
     """The body is only searched, never quoted: it may hold secrets."""
     if status in (401, 403):
         return GatewayError("unauthorized", f"it answered {status}: the credentials were refused")
-    if status == 400 and b"SSL certificate" in body:
+    from_nginx = status == 400 and not body.startswith(b"{")
+    if from_nginx and b"SSL certificate" in body:
         return GatewayError("unauthorized", "it wants a client certificate that it trusts")
-    if status == 400 and b"plain HTTP request" in body:
+    if from_nginx and b"plain HTTP request" in body:
         return GatewayError("tls", "this port speaks https, not http")
     if status in (429, 502, 503, 504):
         wait = float(retry_after) if retry_after and retry_after.isdecimal() else None

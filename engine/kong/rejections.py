@@ -2,17 +2,45 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from itertools import chain, islice
 from typing import Any
+
+import msgspec
 
 from engine.config.finding import Finding
 from engine.config.kinds import kind_of
 from engine.config.model import Config, Entity
 from engine.errors import KongtuiError
-from engine.kong.admin import Reply
 from engine.kong.failures import GatewayError
+from engine.kong.replies import NoFields, NoItems, Reply, listed
 
 RULE = "kong-refused"
 _HINT = "Correct it and push again."
+_READ_THE_LOG = "Read the gateway's error log."
+_MOST_ERRORS = 200
+
+_Error = tuple[Entity | None, str | None, str]
+"""The entity, the field and Kong's words."""
+
+
+class _FlatError(msgspec.Struct):
+    field: str | None = None
+    message: Any = None
+    messages: Any = None
+
+
+class _FlatEntry(msgspec.Struct):
+    entity_type: str | None = None
+    entity_id: Any = None
+    entity_name: Any = None
+    errors: list[_FlatError] | NoFields | None = None
+
+
+class _Refusal(msgspec.Struct):
+    name: str | None = None
+    message: str | None = None
+    fields: dict[str, str | list[Any] | dict[str, Any] | None] | NoItems | None = None
+    flattened_errors: list[_FlatEntry] | NoFields | None = None
 
 
 class Rejected(KongtuiError):
@@ -22,41 +50,53 @@ class Rejected(KongtuiError):
         super().__init__(findings[0].message, findings[0].hint)
         self.findings = findings
         self.status = status
-        """A 400 is about the config. A 413 or a 500 may be about this one gateway."""
+        """A 400 is about the config. A 413 or a 500 may be about this one gateway.
+
+        So may 0, which stands for a 400 that is not in Kong's form.
+        """
 
 
 def is_verdict(reply: Reply) -> bool:
-    """nginx answers 400 too, in HTML, when it dislikes the connection rather than the config."""
-    return reply.status == 413 or (reply.status == 400 and bool(_body(reply)))
+    """nginx answers 400 too, when it dislikes the connection rather than the config."""
+    return reply.status == 413 or (reply.status == 400 and reply.failure().cause == "not-kong")
+
+
+def is_kongs_own(reply: Reply) -> bool:
+    """Whether it is a 400 from Kong's validation, and not from a proxy in front of Kong."""
+    refusal = _refusal(reply)
+    return reply.status == 400 and bool(refusal.name or refusal.fields)
 
 
 def explain_config(reply: Reply, sent: Config) -> list[Finding]:
     """For a refused `POST /config`. `sent` has its entities in the order of the payload."""
-    body = _body(reply)
+    refusal = _refusal(reply)
     if reply.status == 413:
-        return [_too_large(in_store=bool(body))]
-    found = [*_flattened(body, sent), *_nested(body, sent)]
+        return [_too_large(in_store=bool(refusal.message))]
+    found = _findings(reply, sent, chain(_flattened(refusal, sent), _nested(refusal, sent)))
     return found or [Finding("error", RULE, *_vague(reply))]
 
 
 def explain_entity(reply: Reply, config: Config, entity: Entity) -> list[Finding]:
     """For a refused write or validation of one entity."""
-    found = [_on(config, entity, *leaf) for leaf in _leaves(_body(reply).get("fields"))]
+    errors = ((entity, *leaf) for leaf in _leaves(_refusal(reply).fields))
+    found = _findings(reply, config, errors)
     if reply.status == 409 or not found:
         return [config.finding("error", RULE, entity, None, *_vague(reply))]
     return found
 
 
-def _body(reply: Reply) -> dict[str, Any]:
+def _refusal(reply: Reply) -> _Refusal:
     with suppress(GatewayError):
-        return reply.json()
-    return {}
+        return reply.decode(_Refusal)
+    return _Refusal()
 
 
 def _vague(reply: Reply) -> tuple[str, str]:
     if reply.status >= 500:
-        return f"Kong answered {reply.status} each time", "Read the gateway's error log."
-    return str(_body(reply).get("message") or f"Kong answered {reply.status}"), _HINT
+        return f"Kong answered {reply.status} each time", _READ_THE_LOG
+    if message := _refusal(reply).message:
+        return reply.quoted(message), _HINT
+    return f"it answered {reply.status}, with no reason that kongtui can read", _READ_THE_LOG
 
 
 def _too_large(*, in_store: bool) -> Finding:
@@ -67,33 +107,29 @@ def _too_large(*, in_store: bool) -> Finding:
     return Finding("error", RULE, "the config is over the Admin API's body limit", hint)
 
 
-def _flattened(body: dict[str, Any], sent: Config) -> Iterator[Finding]:
+def _flattened(refusal: _Refusal, sent: Config) -> Iterator[_Error]:
     types = {kind_of(entity_type).singular: entity_type for entity_type in sent.tables}
-    entries = body.get("flattened_errors")
-    for entry in entries if isinstance(entries, list) else ():
-        singular = str(entry.get("entity_type"))
+    for entry in listed(refusal.flattened_errors):
+        singular = str(entry.entity_type)
         entity_type = types.get(singular, singular + "s")
-        entity = _find(sent, entity_type, entry.get("entity_id") or entry.get("entity_name"))
-        for error in entry.get("errors") or ():
-            for _, text in _leaves(error.get("message") or error.get("messages")):
-                yield _on(sent, entity, error.get("field"), text)
+        entity = _find(sent, entity_type, entry.entity_id or entry.entity_name)
+        for error in listed(entry.errors):
+            for _, text in _leaves(error.message or error.messages):
+                yield entity, error.field, text
 
 
-def _nested(body: dict[str, Any], sent: Config) -> Iterator[Finding]:
+def _nested(refusal: _Refusal, sent: Config) -> Iterator[_Error]:
     """`fields` mirrors the payload: by position, or by name or id for errors found later."""
-    fields = body.get("fields")
-    for top, problems in fields.items() if isinstance(fields, dict) else ():
-        if top not in sent.tables or isinstance(problems, str):
-            yield from (_on(sent, None, *leaf) for leaf in _leaves(problems, top))
+    for top, problems in dict(refusal.fields or ()).items():
+        if top not in sent.tables or not isinstance(problems, dict | list):
+            yield from ((None, *leaf) for leaf in _leaves(problems, top))
             continue
-        entities = list(sent.of(top).values())
+        by_position = {str(n): entity for n, entity in enumerate(sent.of(top).values(), 1)}
         rows = problems.items() if isinstance(problems, dict) else enumerate(problems, 1)
         for where, row in rows:
-            if row is None:
-                continue
-            positional = str(where).isdecimal() and 1 <= int(where) <= len(entities)
-            entity = entities[int(where) - 1] if positional else _find(sent, top, where)
-            yield from (_on(sent, entity, *leaf) for leaf in _leaves(row))
+            if row is not None:
+                entity = by_position.get(str(where)) or _find(sent, top, where)
+                yield from ((entity, *leaf) for leaf in _leaves(row))
 
 
 def _find(config: Config, entity_type: str, name: object) -> Entity | None:
@@ -116,8 +152,15 @@ def _leaves(value: Any, path: str | None = None) -> Iterator[tuple[str | None, s
         yield path, str(value)
 
 
-def _on(config: Config, entity: Entity | None, path: str | None, text: str) -> Finding:
-    message = f"{path}: {text}" if path else text
-    if entity:
-        return config.finding("error", RULE, entity, path, message, _HINT)
-    return Finding("error", RULE, message, _HINT, field=path)
+def _findings(reply: Reply, config: Config, errors: Iterator[_Error]) -> list[Finding]:
+    found = []
+    for entity, name, text in islice(errors, _MOST_ERRORS):
+        path = name and reply.quoted(name)
+        message = f"{path}: {reply.quoted(text)}" if path else reply.quoted(text)
+        if entity:
+            found.append(config.finding("error", RULE, entity, path, message, _HINT))
+        else:
+            found.append(Finding("error", RULE, message, _HINT, field=path))
+    if next(errors, None):
+        found.append(Finding("error", RULE, f"Kong named more than {_MOST_ERRORS} errors", _HINT))
+    return found

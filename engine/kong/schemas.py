@@ -9,7 +9,9 @@ from engine.compat.profile import Build, Profile, facts_only
 from engine.compat.shipped import RELEASES, nearest, shipped
 from engine.config.model import canonical_json
 from engine.config.schema import RawSchema, Schemas
-from engine.kong.admin import Admin, not_kong
+from engine.kong.admin import Admin
+from engine.kong.forms import SchemaForm
+from engine.kong.replies import not_kong
 from engine.kong.status import Node
 
 Found = dict[str, RawSchema | None]
@@ -80,7 +82,7 @@ async def _read(admin: Admin, found: Found, paths: Iterable[str]) -> None:
         if reply.status in (403, 404, 405):
             found[path] = None
         elif reply.status == 200:
-            found[path] = _facts(reply.json())
+            found[path] = _facts(reply.json(SchemaForm))
         else:
             raise reply.failure()
 
@@ -88,7 +90,7 @@ async def _read(admin: Admin, found: Found, paths: Iterable[str]) -> None:
 def _facts(schema: RawSchema) -> RawSchema:
     try:
         return facts_only(schema)
-    except (TypeError, AttributeError, KeyError):
+    except (TypeError, AttributeError, KeyError):  # In a rule that only `facts_only` reads.
         raise not_kong() from None
 
 

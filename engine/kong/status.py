@@ -2,23 +2,25 @@
 
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
+from typing import Annotated, Any
 
 import msgspec
 
 from engine.compat.profile import Build, build_from_root
-from engine.kong.admin import Admin, not_kong
+from engine.kong.admin import Admin
 from engine.kong.database.pace import proxy_lag
 from engine.kong.failures import GatewayError
+from engine.kong.replies import Count, Name, NoFields, NoItems, Time, listed
 from engine.kong.tables import read_list
 
 NO_CONFIG = "0" * 32
 
 
 class _Counters(msgspec.Struct):
-    total_requests: int
-    connections_active: int = 0
+    total_requests: Count
+    connections_active: Count = 0
 
 
 class _Database(msgspec.Struct):
@@ -27,12 +29,21 @@ class _Database(msgspec.Struct):
 
 class _Status(msgspec.Struct):
     server: _Counters
-    configuration_hash: str | None = None
+    configuration_hash: Name | None = None
     database: _Database | None = None
-    memory: dict[str, Any] = {}
+    memory: msgspec.Raw = msgspec.Raw()
 
 
-_decode_status = msgspec.json.Decoder(_Status).decode
+class _Worker(msgspec.Struct):
+    http_allocated_gc: str
+
+
+class _Memory(msgspec.Struct):
+    workers_lua_vms: list[_Worker]
+
+
+_decode_memory = msgspec.json.Decoder(_Memory).decode
+_MEBIBYTES = re.compile(r"([0-9]{1,9}(?:\.[0-9]+)?) MiB")
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,21 +64,56 @@ async def read_status(admin: Admin, timeout: float | None = None) -> Status:
         raise GatewayError("no-workspace", f"it has no workspace {admin.workspace}")
     if reply.status != 200:
         raise reply.failure()
-    try:
-        status = _decode_status(reply.body)
-        workers = status.memory.get("workers_lua_vms") or ()
-        memory = sum(float(str(w.get("http_allocated_gc", 0)).split()[0]) for w in workers)
-    except (ValueError, TypeError, AttributeError, IndexError, msgspec.DecodeError):
-        raise not_kong() from None
-    version = re.match(r"kong/([\d.]+)", reply.server or "")
+    status = reply.decode(_Status)
+    version = re.match(r"kong/([0-9.]{1,40})", reply.server or "")
     return Status(
         status.configuration_hash,
         status.database.reachable if status.database else True,
         status.server.total_requests,
         status.server.connections_active,
-        memory,
+        _memory(status.memory),
         version[1] if version else None,
     )
+
+
+def _memory(raw: msgspec.Raw) -> float:
+    """It is only shown, so an odd value counts as 0 and does not make the gateway unreachable."""
+    with suppress(msgspec.DecodeError, UnicodeDecodeError):
+        workers = _decode_memory(raw).workers_lua_vms
+        return sum(float(n[1]) for w in workers if (n := _MEBIBYTES.match(w.http_allocated_gc)))
+    return 0.0
+
+
+_Seconds = Annotated[float, msgspec.Meta(ge=0, le=86_400)]
+
+
+class _Settings(msgspec.Struct):
+    database: Name
+    role: Name = ""
+    router_flavor: Name = ""
+    proxy_listen: list[Name] | NoFields | None = None
+    pg_host: Name | None = None
+    pg_port: int | Name | None = None
+    pg_database: Name | None = None
+    nginx_admin_client_max_body_size: Name | int | None = None
+    db_update_frequency: _Seconds | None = None
+    worker_state_update_frequency: _Seconds | None = None
+
+
+class _Plugin(msgspec.Struct):
+    priority: float | None = None
+
+
+class _Plugins(msgspec.Struct):
+    available_on_server: dict[Name, _Plugin | bool] | NoItems
+
+
+class _Root(msgspec.Struct):
+    version: Name
+    configuration: _Settings
+    plugins: _Plugins
+    node_id: Name | None = None
+    edition: Name | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -87,11 +133,8 @@ class Node:
 
 async def read_node(admin: Admin) -> Node:
     """`GET /` walks every plugin instance, so it is slow on a large config and never polled."""
-    root = await admin.get("/kong" if admin.workspace else "/", timeout=2 * admin.timeout)
-    try:
-        node = _node(root)
-    except (KeyError, TypeError, ValueError, AttributeError):
-        raise not_kong() from None
+    path = "/kong" if admin.workspace else "/"
+    node = _node(await admin.get(path, timeout=2 * admin.timeout, form=_Root))
     if admin.workspace and node.build.dbless:
         raise GatewayError("no-workspace", "it is DB-less, so a push would replace every workspace")
     return node
@@ -107,11 +150,11 @@ def _node(root: Mapping[str, Any]) -> Node:
         and build.version.startswith(str(facts.get("version")))
     )
     database = "{}:{}/{}".format(*(settings.get(f"pg_{k}") for k in ("host", "port", "database")))
-    listeners = [str(entry).split() for entry in settings.get("proxy_listen") or ()]
     ports = {
-        int(address.rpartition(":")[2]): "ssl" in flags
-        for address, *flags in listeners
-        if ":" in address and "proxy_protocol" not in flags
+        int(port[1]): "ssl" in entry.split()
+        for entry in listed(settings.get("proxy_listen"))
+        if (port := re.match(r"\S*:([0-9]{1,5})(?!\S)", entry)) and "proxy_protocol" not in entry
+        if int(port[1]) <= 65535
     }
     return Node(
         str(root.get("node_id")),
@@ -125,18 +168,13 @@ def _node(root: Mapping[str, Any]) -> Node:
 
 
 class DataPlane(msgspec.Struct, frozen=True):
-    id: str
-    hostname: str
-    version: str
-    last_seen: float
-    config_hash: str | None = None
-    sync_status: str = "unknown"
+    id: Name
+    hostname: Name
+    version: Name
+    last_seen: Time
+    config_hash: Name | None = None
+    sync_status: Name = "unknown"
 
 
 async def read_data_planes(admin: Admin) -> list[DataPlane]:
-    try:
-        return msgspec.convert(
-            await read_list(admin, "/clustering/data-planes", (), required=True), list[DataPlane]
-        )
-    except msgspec.ValidationError:
-        raise not_kong() from None
+    return await read_list(admin, "/clustering/data-planes", DataPlane)

@@ -1,20 +1,29 @@
 """Reading a gateway's entities through its paged lists, with or without a database."""
 
 import asyncio
-from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
+from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
+from contextlib import asynccontextmanager
+from functools import cache
+from typing import Any, Generic, TypeVar
 from urllib.parse import quote
 
 import msgspec
 
-from engine.kong.admin import LARGE_REPLY, Admin, Params, not_kong
+from engine.backoff import Backoff
+from engine.config.draft import MAX_ENTITIES
+from engine.kong.admin import LARGE_REPLY, Admin, Params
 from engine.kong.failures import GatewayError
+from engine.kong.forms import row_form
+from engine.kong.replies import NoFields, Reply, listed
 
 Row = dict[str, Any]
 Tables = dict[str, list[Row]]
+T = TypeVar("T")
 
 PAGE_SIZE = 1000
-MAX_PAGES = 1000
+MAX_PAGES = 2 * MAX_ENTITIES // PAGE_SIZE
+BACKOFF = Backoff(first=0.25, longest=1.0)
+_RETRIES = 6
 _MAX_QUERY_TAGS = 5
 _TARGET_READERS = 4
 
@@ -31,10 +40,14 @@ _COLLECTIONS = {
 _EVERYWHERE = ("services", "routes", "consumers", "plugins", "upstreams", "certificates", "snis")
 
 
-class _Page(msgspec.Struct):
-    data: list[Row] | dict[str, Any]
-    """Kong may write an empty list as `{}`."""
+class _Page(msgspec.Struct, Generic[T]):
+    data: list[T] | NoFields
     offset: str | None = None
+
+
+@cache
+def _page_of(form: type) -> type:
+    return _Page[form]  # type: ignore[valid-type]
 
 
 def collection(entity_type: str) -> str:
@@ -50,81 +63,140 @@ def has_tags(row: Row, tags: Iterable[str]) -> bool:
     return all(tag in own for tag in tags)
 
 
-async def read_tables(admin: Admin, types: Iterable[str], *, tags: Sequence[str] = ()) -> Tables:
+async def read_tables(
+    admin: Admin, types: Iterable[str], *, tags: Sequence[str] = (), database: bool = False
+) -> Tables:
     """Rows by type. A type that the gateway lacks is left out.
 
     With `tags`, which only a database gateway can be asked for, just the rows that have them all.
     Targets are then looked for only under upstreams that have them too.
+    With `database`, the read rides out a short outage of it.
     """
     wanted = dict.fromkeys(types)
     tables: Tables = {}
-    for entity_type in wanted:
-        if entity_type == "targets":
-            continue
-        rows = await read_list(admin, collection(entity_type), tags, entity_type in _EVERYWHERE)
-        if rows is not None:
-            tables[entity_type] = rows
-    if "targets" in wanted:
-        known = (
-            tables if "upstreams" in wanted else await read_tables(admin, ["upstreams"], tags=tags)
-        )
-        tables["targets"] = await _read_targets(admin, known["upstreams"], tags)
+    async with _reading(admin, tags, _RETRIES if database else 0) as read:
+        for entity_type in wanted:
+            if entity_type != "targets" and (rows := await read.table(entity_type)) is not None:
+                tables[entity_type] = rows
+        if "targets" in wanted:
+            known = tables["upstreams"] if "upstreams" in wanted else await read.table("upstreams")
+            tables["targets"] = await read.targets(known or [])
     return tables
 
 
-async def _read_targets(admin: Admin, upstreams: list[Row], tags: Sequence[str]) -> list[Row]:
-    """A small request for each upstream, so here round trips count for more than Kong's work."""
-    ids = [str(upstream.get("id")) for upstream in upstreams]
-    found: dict[str, list[Row] | None] = {}
+async def read_list(admin: Admin, path: str, form: type[T]) -> list[T]:
+    """Every item of one list."""
+    async with _reading(admin, (), 0) as read:
+        rows = await read.rows(path, form, required=True)
+    return [msgspec.convert(row, form) for row in rows or ()]
 
-    async def read(queue: Iterator[str]) -> None:
-        for upstream_id in queue:
-            path = targets_of(upstream_id) + "/all"  # The plain list hides weight 0 on 2.8.
-            found[upstream_id] = await read_list(admin, path, tags, required=False)
 
-    queue = iter(ids)
+@asynccontextmanager
+async def _reading(admin: Admin, tags: Sequence[str], retries: int) -> AsyncIterator["_Read"]:
     try:
-        async with asyncio.TaskGroup() as group:
-            for _ in range(_TARGET_READERS):
-                group.create_task(read(queue))
-    except ExceptionGroup as failures:
-        raise failures.exceptions[0] from None
-    return [row for upstream_id in ids for row in found[upstream_id] or ()]
+        async with asyncio.timeout(None) as deadline:
+            read = _Read(admin, tags, retries, deadline)
+            yield read
+    except TimeoutError:
+        message = f"its list at {read.path} did not end in time ({read.summary()})"
+        raise GatewayError("timeout", message) from None
 
 
-async def read_list(
-    admin: Admin, path: str, tags: Sequence[str], required: bool
-) -> list[Row] | None:
-    query: Params = {"size": PAGE_SIZE}
-    if tags:
-        query = {**query, "tags": ",".join(tags[:_MAX_QUERY_TAGS])}
-    rows: list[Row] = []
-    offsets: set[str] = set()
-    while len(offsets) < MAX_PAGES:
-        reply = await admin.request("GET", path, query, limit=LARGE_REPLY)
-        lacking = reply.status == 404 or (reply.status == 400 and b"only available" in reply.body)
-        if lacking and not required and not offsets:
-            return None
-        if reply.status != 200:
-            raise reply.failure()
-        data, offset = _page(reply.body)
-        rows += [row for row in data if has_tags(row, tags)] if tags else data
-        if not offset:
-            return rows
-        if offset in offsets:
-            break
-        offsets.add(offset)
-        query = {**query, "offset": offset}
-    raise GatewayError("broken", f"its list at {path} does not end")
+class _Read:
+    """One read of many pages, with a size and a deadline as a whole.
 
+    It starts with two timeouts, and never has more in hand. Each list that ends adds a quarter of
+    one, and each 1,000 rows a tenth. So a large config has time, and an endless list has not.
+    """
 
-def _page(body: bytes) -> tuple[list[Row], str | None]:
-    try:
-        page = msgspec.json.decode(body, type=_Page)
-    except (msgspec.DecodeError, UnicodeDecodeError):
-        raise not_kong() from None
-    if isinstance(page.data, list):
-        return page.data, page.offset
-    if page.data:
-        raise not_kong()
-    return [], page.offset
+    def __init__(
+        self, admin: Admin, tags: Sequence[str], retries: int, deadline: asyncio.Timeout
+    ) -> None:
+        self._admin = admin
+        self._tags = tags
+        self._retries = retries
+        self._deadline = deadline
+        self._now = asyncio.get_running_loop().time
+        self._started = self._now()
+        self._rows = self._bytes = self._more_pages = 0
+        self.path = ""
+        self._allow(2)
+
+    def summary(self) -> str:
+        return f"{self._rows:,} entities in {self._now() - self._started:.0f} s"
+
+    async def table(self, entity_type: str) -> list[Row] | None:
+        required = entity_type in _EVERYWHERE
+        return await self.rows(collection(entity_type), row_form(entity_type), required=required)
+
+    async def targets(self, upstreams: list[Row]) -> list[Row]:
+        """A small request for each upstream, so round trips count for more than Kong's work."""
+        ids = [upstream["id"] for upstream in upstreams]
+        found: dict[str, list[Row] | None] = {}
+
+        async def read(queue: Iterator[str]) -> None:
+            for upstream_id in queue:
+                path = targets_of(upstream_id) + "/all"  # The plain list hides weight 0 on 2.8.
+                found[upstream_id] = await self.rows(path, row_form("targets"), required=False)
+
+        queue = iter(ids)
+        try:
+            async with asyncio.TaskGroup() as group:
+                for _ in range(_TARGET_READERS):
+                    group.create_task(read(queue))
+        except ExceptionGroup as failures:
+            raise failures.exceptions[0] from None
+        return [row for upstream_id in ids for row in found[upstream_id] or ()]
+
+    async def rows(self, path: str, form: type, *, required: bool) -> list[Row] | None:
+        """None if the gateway has no such list."""
+        tags = self._tags
+        query: dict[str, str | int] = {"size": PAGE_SIZE}
+        if tags:
+            query["tags"] = ",".join(tags[:_MAX_QUERY_TAGS])
+        rows: list[Row] = []
+        offsets: set[str] = set()
+        while True:
+            reply = await self._page(path, query)
+            lacking = reply.status == 400 and b"only available" in reply.body
+            if (lacking or reply.status == 404) and not required and not offsets:
+                self._allow(1 / 4)
+                return None
+            if reply.status != 200:
+                raise reply.failure()
+            page = reply.json(_page_of(form))
+            data, offset = listed(page["data"]), page.get("offset")
+            self._count(len(data), len(reply.body))
+            rows += [row for row in data if has_tags(row, tags)] if tags else data
+            if not offset:
+                self._allow(1 / 4)
+                return rows
+            self._more_pages += 1
+            if offset in offsets or self._more_pages >= MAX_PAGES or len(offset) > 2000:
+                raise GatewayError("broken", f"its list at {path} does not end")
+            offsets.add(offset)
+            query["offset"] = offset
+
+    async def _page(self, path: str, query: Params) -> Reply:
+        failures = 0
+        while True:
+            self.path = path
+            reply = await self._admin.request("GET", path, query, limit=LARGE_REPLY)
+            if reply.status != 500 or (failures := failures + 1) > self._retries:
+                return reply
+            await asyncio.sleep(BACKOFF.delay(failures))
+
+    def _count(self, rows: int, size: int) -> None:
+        self._rows += rows
+        self._bytes += size
+        if self._rows > MAX_ENTITIES:
+            raise GatewayError("broken", f"its lists hold more than {MAX_ENTITIES:,} entities")
+        if self._bytes > LARGE_REPLY:
+            raise GatewayError("broken", f"its lists are over {LARGE_REPLY >> 20} MB")
+        self._allow(rows / 10_000)
+
+    def _allow(self, timeouts: float) -> None:
+        timeout, now = self._admin.timeout, self._now()
+        if not self._deadline.expired():
+            later = (self._deadline.when() or now) + timeouts * timeout
+            self._deadline.reschedule(min(later, now + 2 * timeout))

@@ -9,8 +9,9 @@ from engine.compat.render import Rendered
 from engine.config.finding import Finding
 from engine.config.kinds import KINDS
 from engine.config.model import Entity, Fields, canonical_json
-from engine.kong.admin import Admin, Reply
-from engine.kong.rejections import explain_entity
+from engine.kong.admin import Admin
+from engine.kong.rejections import explain_entity, is_kongs_own
+from engine.kong.replies import Reply
 
 MOST_QUESTIONS = 500
 """Each costs the gateway 6 to 10 ms."""
@@ -45,7 +46,8 @@ async def validate(
             body, (entity, *_) = questions[key]
             path = f"/schemas/{quote(entity.type, safe='')}/validate"
             reply = await admin.request("POST", path, json=body)
-            if reply.status not in (200, 400):
+            # A 400 that is not Kong's own says nothing of the entity, nor of the profile.
+            if reply.status != 200 and not is_kongs_own(reply):
                 raise reply.failure()
             answers[key] = reply if reply.status == 400 else None
 

@@ -10,9 +10,10 @@ from engine.compat.shipped import RELEASES, shipped
 from engine.config.kinds import KINDS
 from engine.config.load import parse_export
 from engine.errors import BadInput
-from engine.kong.admin import LARGE_REPLY, Admin, not_kong
+from engine.kong.admin import LARGE_REPLY, Admin
 from engine.kong.failures import GatewayError
-from engine.kong.rejections import Rejected, explain_config, is_verdict
+from engine.kong.rejections import Rejected, explain_config, is_kongs_own, is_verdict
+from engine.kong.replies import not_kong
 from engine.kong.status import Node, read_status
 from engine.kong.tables import read_tables
 
@@ -51,7 +52,9 @@ async def send_whole(admin: Admin, rendered: Rendered, gate: Callable[[], Awaita
             if reply.status in (200, 201, 304):
                 break
             if is_verdict(reply):
-                raise Rejected(explain_config(reply, rendered.settled), reply.status)
+                findings = await asyncio.to_thread(explain_config, reply, rendered.settled)
+                odd = reply.status == 400 and not is_kongs_own(reply)
+                raise Rejected(findings, 0 if odd else reply.status)
             raise reply.failure()
         except GatewayError as failure:
             if not failure.passing:

@@ -58,10 +58,11 @@ def odd_refusal(chance: Random) -> Reply:
 
 
 def with_odd_value(document: Any, chance: Random) -> Any:
-    """Changes `document` in place. Values near the top are few, so they get more weight."""
+    """Changes `document` in place. Values near the top are few, so they often weigh more."""
     places = list(_places(document, 1.0))
     if places:
-        ((holder, key, _),) = chance.choices(places, [weight for *_, weight in places])
+        weights = [weight for *_, weight in places] if chance.random() < 0.5 else None
+        ((holder, key, _),) = chance.choices(places, weights)
         old = holder[key]
         holder[key] = chance.choice(
             [new for new in _VALUES if type(new) is not type(old) or new == "nan MiB"]

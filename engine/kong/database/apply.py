@@ -6,7 +6,7 @@ from engine.config.finding import errors
 from engine.config.hashes import HASHED_FIELD
 from engine.config.model import Entity
 from engine.errors import KongtuiError, Refused
-from engine.kong.admin import WRITERS, Admin, Reply
+from engine.kong.admin import WRITERS, Admin
 from engine.kong.database.guards import reaches
 from engine.kong.database.hashes import needs_plain
 from engine.kong.database.layout import GUARDS, Layout, State, parent_id
@@ -15,6 +15,7 @@ from engine.kong.database.pace import Pace
 from engine.kong.database.plan import SyncPlan
 from engine.kong.database.sender import Failure, Gate, Sender
 from engine.kong.database.writes import Write
+from engine.kong.replies import Reply
 
 
 class SyncFailed(KongtuiError):

@@ -25,7 +25,7 @@ def proxy_lag(configuration: Mapping[str, Any]) -> float:
     if configuration.get("worker_consistency") == "strict":
         return _MARGIN
     rebuild = float(configuration.get("worker_state_update_frequency") or 5)
-    poll = float(configuration.get("db_update_frequency") or 5)
+    poll = max(float(configuration.get("db_update_frequency") or 5), 0.001)
     return math.ceil(rebuild / poll) * poll + _MARGIN
 
 

@@ -24,7 +24,7 @@ class Live:
 
 
 async def read_live(admin: Admin, extra_types: Iterable[str] = ()) -> Live:
-    return Live(await read_tables(admin, [*KINDS, *extra_types]), admin.workspace)
+    return Live(await read_tables(admin, [*KINDS, *extra_types], database=True), admin.workspace)
 
 
 async def read_owned(
@@ -34,9 +34,9 @@ async def read_owned(
 
     A config refers to those by name, so without them nothing could be compared.
     """
-    tables = await read_tables(admin, [*KINDS, *extra_types], tags=owner)
+    tables = await read_tables(admin, [*KINDS, *extra_types], tags=owner, database=True)
     outside = _outside(tables)
-    for entity_type, rows in (await read_tables(admin, outside)).items():
+    for entity_type, rows in (await read_tables(admin, outside, database=True)).items():
         referred = [row for row in rows if row.get("id") in outside[entity_type]]
         tables.setdefault(entity_type, []).extend(referred)
     return tables

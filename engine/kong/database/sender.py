@@ -6,11 +6,13 @@ from dataclasses import dataclass, replace
 
 from engine.backoff import Backoff
 from engine.errors import KongtuiError
-from engine.kong.admin import Admin, Reply
+from engine.kong.admin import Admin
 from engine.kong.database.hashes import Hash, sealed
 from engine.kong.database.layout import Layout, Ref, State
 from engine.kong.database.writes import Write
 from engine.kong.failures import GatewayError
+from engine.kong.forms import row_form
+from engine.kong.replies import AnyFields, Reply
 
 Gate = Callable[[], Awaitable[None]]
 
@@ -103,7 +105,7 @@ class Sender:
             if reply.status == 204 or (reply.status == 404 and method == "DELETE"):
                 return None
             if reply.status in (200, 201):
-                reply.json()  # A sign-in page in front of Kong says 200 too.
+                reply.decode(AnyFields)  # A sign-in page in front of Kong says 200 too.
                 return None
         except KongtuiError as error:
             return Failure(write, error)
@@ -119,7 +121,8 @@ class Sender:
             reply = await self._admin.request("GET", write.path)
             if reply.status not in (200, 404):
                 raise reply.failure()
-            row = sealed(write.type, reply.json()) if reply.status == 200 else None
+            found = reply.status == 200
+            row = sealed(write.type, reply.json(row_form(write.type))) if found else None
         except GatewayError:
             write.record(self.state, write.new)
             self.unsure.add(write.ref)

@@ -8,8 +8,9 @@ import pytest
 from engine.compat.render import render
 from engine.compat.shipped import RELEASES, nearest
 from engine.fleet import Target
-from engine.kong.admin import Admin, Reply
+from engine.kong.admin import Admin
 from engine.kong.rejections import Rejected, explain_config, is_verdict
+from engine.kong.replies import Reply
 from engine.kong.status import read_node
 from engine.kong.whole import send_whole
 from engine.options import AdminOptions

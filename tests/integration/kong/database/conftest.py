@@ -1,6 +1,7 @@
 import pytest
 
 from engine.backoff import Backoff
+from engine.kong import tables
 from engine.kong.database import sender
 from tests.integration.kong.database.rig import Rig, Watched, on_simulator, profile_of
 from tests.support.gateways import real_gateways_lock, real_urls
@@ -38,6 +39,7 @@ def _no_sockets(kong):
 async def faulty(monkeypatch):
     """A simulated gateway, for tests that make it fail. Retries do not wait long."""
     monkeypatch.setattr(sender, "BACKOFF", Backoff(0.001, 0.001))
+    monkeypatch.setattr(tables, "BACKOFF", Backoff(0.001, 0.001))
     monkeypatch.setattr(sender, "LONGEST_OUTAGE", 0.2)
     async with on_simulator("3.9-postgres") as rig:
         yield rig

@@ -16,10 +16,11 @@ from engine.config.model import DEFAULT_OWNER, Config
 from engine.config.schema import Schemas
 from engine.config.shapes import Shapes
 from engine.fleet import Target
-from engine.kong.admin import Admin, Reply
+from engine.kong.admin import Admin
 from engine.kong.database.apply import apply_sync
 from engine.kong.database.plan import holds, plan_sync
 from engine.kong.database.read import as_config, read_live, read_owned
+from engine.kong.replies import Reply
 from engine.kong.tables import collection, read_tables
 from engine.options import AdminOptions
 from tests.support.gateways import simulated
