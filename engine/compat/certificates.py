@@ -1,63 +1,22 @@
 """Certificates and their keys: whether Kong can load them, and when they end."""
 
 import re
-from dataclasses import dataclass
-from datetime import UTC, datetime
 from functools import lru_cache
 from typing import Any
 
 from engine.compat.problem import Collector, Problem, Problems, error, warning
 from engine.compat.values import is_vault_reference
+from engine.config.certificate import SOON, certificate_in, end_date
 from engine.config.finding import Finding
 from engine.config.model import Config, Fields
 
-_DAY = 86_400
-_SOON = 14 * _DAY
 _RULE = "invalid-certificate"
 # PEM, or a JSON Web Key.
 _KEY_START = re.compile(r'-----BEGIN [A-Z ]+-----\s*\n|^\s*\{\s*"')
 
 
-@dataclass(frozen=True)
-class Certificate:
-    ends: float
-    digest: str
-    is_ca: bool
-    public_key: object
-
-
 def _is_text(value: Any) -> bool:
     return isinstance(value, str) and value != "" and not is_vault_reference(value)
-
-
-def certificate_in(value: Any) -> Certificate | None:
-    return _read_certificate(value) if _is_text(value) else None
-
-
-@lru_cache(maxsize=4096)
-def _read_certificate(pem: str) -> Certificate | None:
-    # Imported here because it is slow to load, and most configs have no certificate.
-    from cryptography import x509
-    from cryptography.exceptions import UnsupportedAlgorithm
-    from cryptography.hazmat.primitives.hashes import SHA256
-
-    try:
-        cert = x509.load_pem_x509_certificate(pem.encode())
-    except (ValueError, x509.InvalidVersion):
-        return None
-    # OpenSSL is more lenient about these two, so what cannot be read is left to the gateway.
-    try:
-        is_ca = cert.extensions.get_extension_for_class(x509.BasicConstraints).value.ca
-    except x509.ExtensionNotFound:
-        is_ca = False
-    except (ValueError, x509.DuplicateExtension, x509.UnsupportedGeneralNameType):
-        is_ca = True
-    try:
-        public_key = cert.public_key()
-    except (ValueError, UnsupportedAlgorithm):
-        public_key = None
-    ends = cert.not_valid_after_utc.timestamp()
-    return Certificate(ends, cert.fingerprint(SHA256()).hex(), is_ca, public_key)
 
 
 @lru_cache(maxsize=4096)
@@ -129,10 +88,10 @@ def expiry_findings(config: Config, now: float) -> tuple[Finding, ...]:
     for entity in (*config.of("ca_certificates").values(), *config.of("certificates").values()):
         for name in ("cert", "cert_alt"):
             cert = certificate_in(entity.fields.get(name))
-            if not cert or cert.ends > now + _SOON:
+            if not cert or cert.ends > now + SOON:
                 continue
-            day = f"{datetime.fromtimestamp(cert.ends, UTC):%Y-%m-%d %H:%M} UTC"
-            text = f"expired on {day}" if cert.ends < now else f"expires on {day}"
+            verb = "expired" if cert.ends < now else "expires"
+            text = f"{verb} on {end_date(cert.ends)}: {cert.summary(now)}"
             if cert.ends < now and entity.type == "ca_certificates":
                 hint = "Renew or remove it: Kong refuses an expired CA."
                 collector.add(entity, [error("certificate-expiry", name, text, hint, "")])

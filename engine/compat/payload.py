@@ -4,9 +4,9 @@ from collections.abc import Callable, Mapping
 
 import msgspec
 
-from engine.compat.certificates import certificate_in
 from engine.compat.profile import Build, Profile
 from engine.compat.quirks import is_legacy
+from engine.config.certificate import certificate_in
 from engine.config.hashes import HASHED_FIELD, stored_form
 from engine.config.kinds import MEMBERSHIPS, kind_of
 from engine.config.model import Config, Entity, Fields, derive_id

@@ -12,6 +12,30 @@ KEPT_HASHES = 4000
 KEPT_EVENTS = 2000
 
 
+class Override(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """One edit of one entity, which is laid over each later push of a source.
+
+    Its values are in the config of the revision that has it, so the ledger holds no secret.
+    """
+
+    type: str
+    key: str
+    """In the config under the overrides."""
+    paths: tuple[tuple[str, ...], ...]
+    adds: bool = False
+    moved_to: str | None = None
+    """The entity's key in the revision's own config, if the edit changed it."""
+    name: str
+    shown: str
+    """Its fields and their values, as JSON. This and `name` are masked."""
+    who: str
+    time: float
+    why: str = ""
+    file: str | None = None
+    line: int | None = None
+    """Where the entity was when a source was last at hand."""
+
+
 class Revision(msgspec.Struct, frozen=True, kw_only=True):
     number: int
     digest: str | None
@@ -37,6 +61,14 @@ class Revision(msgspec.Struct, frozen=True, kw_only=True):
     """The first of a run of observed revisions that differ only in upstream targets."""
     noticed_by: str = ""
     """Who saw it on a gateway. Its author is then unknown."""
+    overrides: tuple[Override, ...] = ()
+    base: str | None = None
+    """The digest of the config under its overrides. None if that is its own."""
+
+    @property
+    def source_digest(self) -> str | None:
+        """What to compare a source with."""
+        return self.base or self.digest
 
     @property
     def by(self) -> str:
@@ -186,7 +218,7 @@ class Ledger(msgspec.Struct, kw_only=True):
 
     def digests(self) -> set[str]:
         """The bodies that must be kept."""
-        return {r.digest for r in self.revisions if r.digest}
+        return {digest for r in self.revisions for digest in (r.digest, r.base) if digest}
 
 
 def _current(pause: Pause | None, now: float) -> Pause | None:

@@ -372,12 +372,16 @@ def test_expiry_is_a_warning_from_two_weeks_before_and_an_error_only_for_a_ca():
         return [(f.severity, f.message) for f in expiry_findings(checked, now)]
 
     assert brief(served, NOW - 15 * DAY) == []
-    assert brief(served, NOW - DAY) == [
-        ("warning", "certificate cert expires on 2027-01-15 08:00 UTC")
-    ]
-    assert brief(served, NOW + 1) == [
-        ("warning", "certificate cert expired on 2027-01-15 08:00 UTC")
-    ]
+    for now, verb, left in (
+        (NOW - DAY, "expires", "1 day left"),
+        (NOW + DAY, "expired", "1 day ago"),
+    ):
+        ((severity, message),) = brief(served, now)
+        assert severity == "warning"
+        assert message.startswith(
+            f"certificate cert {verb} on 2027-01-15 08:00 UTC: a.test (issued"
+        )
+        assert message.endswith(f"{left})")
     assert brief(config(ca_certificates=[{"cert": text}]), NOW + 1)[0][0] == "error"
     assert said(served, "3.9") == [("warning", "certificate-expiry", "cert")]
 
