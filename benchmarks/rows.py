@@ -4,7 +4,7 @@ import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from benchmarks import configs, console, database, idle, writes
+from benchmarks import configs, console, database, gate, idle, writes
 from benchmarks.common import Figure, Setup
 from kongtui import process
 
@@ -18,6 +18,7 @@ ROWS: dict[str, Callable[[Setup], Iterator[Figure]]] = {
     "postgres": database.sync,
     "keys": console.keys,
     "idle": idle.idle,
+    "gate": gate.gate,
 }
 
 

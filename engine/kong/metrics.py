@@ -6,6 +6,8 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
+from msgspec import Struct
+
 Coverage = Literal["all", "some", "off", "none"]
 """Which routes have their requests counted. `off`: the plugin is there, but counts no statuses."""
 
@@ -34,8 +36,10 @@ class Series(NamedTuple):
 class Counters:
     """Totals since the gateway started."""
 
+    total: int
+    """nginx's count of the requests on every port, the Admin API's too."""
     finished: int
-    """Requests on every port, the Admin API's too, that nginx is no longer working on."""
+    """Those that it is no longer working on."""
     workers: int
     responses: Mapping[Series, int]
     buckets: Mapping[tuple[str, float], int]
@@ -76,23 +80,33 @@ def parse_metrics(page: bytes, workspace: str | None = None) -> Counters | None:
     if "total" not in nginx:
         return None
     finished = nginx["total"] - nginx.get("writing", 0)
-    return Counters(finished, max(workers, 1), responses, buckets, milliseconds)
+    return Counters(nginx["total"], finished, max(workers, 1), responses, buckets, milliseconds)
 
 
-def coverage_of(plugins: Iterable[Mapping[str, Any]]) -> Coverage:
-    """From the rows of `GET /plugins`. The most specific instance decides for a request."""
-    found = [row for row in plugins if row.get("name") == "prometheus" and row.get("enabled")]
-    counting = [row for row in found if _counts_statuses(row)]
+class _Switches(Struct):
+    status_code_metrics: Any = True
+    """2.8 has no such switch, and always counts."""
+
+
+class PluginRow(Struct):
+    name: str
+    enabled: bool | None = True
+    config: _Switches | list[Any] | None = None
+    protocols: list[str] | None = None
+    route: Any = None
+    service: Any = None
+    consumer: Any = None
+
+
+def coverage_of(plugins: Iterable[PluginRow]) -> Coverage:
+    """From `GET /plugins`. The most specific instance decides for a request."""
+    found = [row for row in plugins if row.name == "prometheus" and row.enabled]
+    counting = [r for r in found if getattr(r.config, "status_code_metrics", True)]
     if not counting:
         return "off" if found else "none"
     everywhere = any(
-        not (row.get("route") or row.get("service") or row.get("consumer"))
-        and all(name in (row.get("protocols") or ()) for name in ("http", "https"))
+        not (row.route or row.service or row.consumer)
+        and {"http", "https"} <= {*(row.protocols or ())}
         for row in counting
     )
     return "all" if everywhere and len(counting) == len(found) else "some"
-
-
-def _counts_statuses(row: Mapping[str, Any]) -> bool:
-    config = row.get("config")
-    return isinstance(config, dict) and bool(config.get("status_code_metrics", True))  # 2.8 does.

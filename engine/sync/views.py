@@ -1,5 +1,6 @@
 """What the faces draw. Everything here is immutable, and its text is masked already."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
@@ -13,7 +14,11 @@ Mode = Literal["read-only", "managed", "standby", "watching", "keeping", "follow
 Result = Literal["applied", "unchanged", "rejected", "rolled-back", "skipped", "failed"]
 DeliveryState = Literal["waiting", "sending", "probing"] | Result
 Phase = Literal["sending", "verifying", "baking", "held", "rolling-back", "done"]
-Remedy = Literal["push", "revert", "resume", "conflicts", "detail", "diff", "rollout", "secret"]
+Remedy = Literal[
+    "push", "revert", "resume", "conflicts", "detail", "diff", "rollout", "secret", "traffic"
+]
+Signal = Literal["5xx", "401/403", "no route"]
+Verdict = Literal["passed", "failed", "inconclusive"]
 
 
 class Sample(NamedTuple):
@@ -23,6 +28,89 @@ class Sample(NamedTuple):
     connections: int
     memory: float
     """MiB in the workers' Lua heaps."""
+
+
+@dataclass(frozen=True, slots=True)
+class RouteVerdict:
+    """One route's requests beside those of a baseline."""
+
+    route: str
+    signal: Signal | None
+    """What got worse. If nothing did, the shares are those of 5xx."""
+    requests: int
+    share: float
+    baseline_requests: int
+    baseline_share: float
+    baseline: Literal["peers", "past"]
+
+
+@dataclass(frozen=True, slots=True)
+class StageTraffic:
+    """What the traffic gate says of one stage."""
+
+    stage: str
+    verdict: Verdict | None
+    """None while the stage bakes."""
+    message: str
+    routes: tuple[RouteVerdict, ...] = ()
+    """Those that got worse or, if none did, the busiest of those that had enough requests."""
+
+
+@dataclass(frozen=True, slots=True)
+class TrafficState:
+    """One gateway's recent requests, in brief."""
+
+    rate: float
+    error_rate: float
+    """Requests a second that met a route, and those among them that got a 5xx."""
+    rose: RouteVerdict | None = None
+    """The route that got worst when the gateway's config last changed."""
+    failing: str | None = None
+    """A route with many 5xx, whatever the cause."""
+
+
+@dataclass(frozen=True, slots=True)
+class RouteTraffic:
+    route: str
+    service: str | None
+    rate: float
+    statuses: Mapping[int, float]
+    """Requests a second, by status."""
+    by_kong: Mapping[int, float] | None
+    """Those that Kong answered by itself. None on 2.8, which does not say."""
+    mean_ms: float | None
+    p95_ms: float | None
+    """The upper bound of a histogram's bucket, so 95% took at most this long."""
+
+    def rate_of(self, hundred: int, *, by_kong: bool = False) -> float:
+        """`rate_of(500)` is the rate of 5xx."""
+        rates = (self.by_kong or {}) if by_kong else self.statuses
+        return sum(rate for status, rate in rates.items() if status // 100 == hundred // 100)
+
+
+@dataclass(frozen=True, slots=True)
+class TrafficView:
+    """The recent requests of a gateway, or of several together."""
+
+    name: str
+    measured: tuple[str, ...]
+    """The gateways that these figures are from. With none, the figures are unknown."""
+    unmeasured: Mapping[str, str]
+    """Each of the other gateways, and why."""
+    partial: str
+    """Why some routes are missing, if some are."""
+    metrics_off: bool
+    """An edit of the Prometheus plugin would measure more."""
+    routes: tuple[RouteTraffic, ...]
+    """Busiest first."""
+    unrouted: float | None
+    """An estimate of the requests a second that matched no route, if there can be one."""
+    margin: float
+    """How far off that estimate may be."""
+    seconds: float
+    """How far back the figures go."""
+    history: tuple[tuple[float, float, float], ...] = ()
+    """Time, requests a second and 5xx a second, oldest first."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,6 +155,8 @@ class GatewayView:
     pushes: int
     fallbacks: int
     """Writes by this process, and those among them that were not the wanted revision."""
+    traffic: TrafficState | None = None
+    """None if its requests are not counted, or the last count is old."""
 
     @property
     def well(self) -> bool:
@@ -113,6 +203,7 @@ class RolloutView:
     summary: str = ""
     findings: tuple[Finding, ...] = ()
     """These three are set once it is done."""
+    traffic: tuple[StageTraffic, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,8 +1,9 @@
 import math
 
+import msgspec
 import pytest
 
-from engine.kong.metrics import Series, coverage_of, parse_metrics
+from engine.kong.metrics import PluginRow, Series, coverage_of, parse_metrics
 
 PAGE = """\
 # TYPE kong_http_requests_total counter
@@ -62,4 +63,4 @@ def plugin(on=True, **more):
     ],
 )
 def test_coverage(plugins, coverage):
-    assert coverage_of(plugins) == coverage
+    assert coverage_of(msgspec.convert(plugins, list[PluginRow])) == coverage

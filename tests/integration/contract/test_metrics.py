@@ -3,9 +3,10 @@
 import math
 import uuid
 
+import msgspec
 import pytest
 
-from engine.kong.metrics import coverage_of, parse_metrics
+from engine.kong.metrics import PluginRow, coverage_of, parse_metrics
 from tests.support.waiting import until
 
 
@@ -27,6 +28,10 @@ def service(kong, name, plugins=()):
 
 async def counters(kong, url="/metrics"):
     return parse_metrics((await kong.get(url)).raise_for_status().content)
+
+
+async def coverage(kong):
+    return coverage_of(msgspec.convert(await kong.rows("/plugins"), list[PluginRow]))
 
 
 async def statuses(kong, route, url="/metrics"):
@@ -59,7 +64,7 @@ async def test_statuses_are_counted_by_route_and_say_who_answered(kong, name):
     found = await counters(kong)
     assert found.buckets[name, math.inf] == found.buckets[name, 60000] == 3
     assert name in found.milliseconds
-    assert coverage_of(await kong.rows("/plugins")) == "all"
+    assert await coverage(kong) == "all"
 
 
 async def test_no_route_and_the_admin_api_show_only_in_the_total(kong, name):
@@ -80,12 +85,12 @@ async def test_version_3_counts_nothing_until_it_is_told_to(kong, name):
     if kong.release < (3, 0):
         await counting(kong, name)
     assert bool(await statuses(kong, name)) == (kong.release < (3, 0))
-    assert coverage_of(await kong.rows("/plugins")) == ("all" if kong.release < (3, 0) else "off")
+    assert await coverage(kong) == ("all" if kong.release < (3, 0) else "off")
 
 
 async def test_the_page_is_there_with_no_plugin(kong):
     assert (await counters(kong)).finished > 0
-    assert coverage_of(await kong.rows("/plugins")) == "none"
+    assert await coverage(kong) == "none"
 
 
 async def test_a_route_with_no_service_is_counted_only_by_newer_versions(kong, name):

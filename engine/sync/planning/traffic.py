@@ -1,0 +1,119 @@
+"""Traffic as the faces ask for it."""
+
+import asyncio
+from bisect import bisect_left
+from collections.abc import Mapping, Sequence
+
+from engine.sync.decide.traffic import routes_of
+from engine.sync.decide.window import Window
+from engine.sync.live.members import Members
+from engine.sync.live.meter import HINTS, Meter, window_of
+from engine.sync.live.poller import Gateway
+from engine.sync.live.scraper import Scraper, can_be_scraped
+from engine.sync.views import TrafficView
+
+_AT_ONCE = 50
+_WAITING = "Its second reading has not come yet."
+
+
+class TrafficReader:
+    def __init__(self, members: Members, scraper: Scraper) -> None:
+        self._members = members
+        self._scraper = scraper
+        self._shown: tuple[object, TrafficView] | None = None
+
+    def glance(self) -> None:
+        """Someone looks at the fleet, so every gateway is scraped now and then."""
+        self._scraper.attend("fleet")
+
+    async def watch(self, name: str | None = None) -> TrafficView:
+        """The last seconds of the fleet or a gateway. While this is repeated, scraping is quick."""
+        self._scraper.attend("routes", name)
+        gateways = [self._members.named(name)] if name else self._serving()
+        meters = [self._scraper.meter(gateway) for gateway in gateways]
+        windows = {m: m.recent if self._scraper.is_fresh(m) else None for m in meters}
+        key = name, [(m.tried, w is None, m.problem, m.coverage) for m, w in windows.items()]
+        if not self._shown or self._shown[0] != key:
+            self._shown = key, await _view(name or self._members.fleet.name, windows)
+        return self._shown[1]
+
+    async def measure(
+        self, seconds: float, names: Sequence[str] = ()
+    ) -> tuple[TrafficView, list[TrafficView]]:
+        """Read each gateway twice, `seconds` apart. Returns the sum, and each gateway's part."""
+        gateways = [self._members.named(name) for name in names] or self._serving()
+        windows = await self._twice(gateways, seconds)
+        each = [await _view(m.gateway.name, {m: window}) for m, window in windows.items()]
+        return await _view(self._members.fleet.name, windows), each
+
+    async def _twice(
+        self, gateways: Sequence[Gateway], seconds: float
+    ) -> dict[Meter, Window | None]:
+        meters = [self._scraper.meter(gateway) for gateway in gateways]
+        loop = asyncio.get_running_loop()
+        await self._read(gateways)
+        firsts = {meter: meter.latest for meter in meters}
+        if starts := [first.at for first in firsts.values() if first]:
+            # Workers report once a second. Whole seconds between two readings cancel that out.
+            await asyncio.sleep(min(starts) + seconds - loop.time())
+            await self._read([meter.gateway for meter, first in firsts.items() if first])
+        return {
+            meter: window_of(first, meter.latest) if self._scraper.is_fresh(meter) else None
+            for meter, first in firsts.items()
+        }
+
+    async def _read(self, gateways: Sequence[Gateway]) -> None:
+        for start in range(0, len(gateways), _AT_ONCE):
+            await self._scraper.read(gateways[start : start + _AT_ONCE], now=True)
+
+    def _serving(self) -> list[Gateway]:
+        return [gateway for gateway in self._members if gateway.serves_traffic]
+
+
+async def _view(name: str, found: Mapping[Meter, Window | None]) -> TrafficView:
+    measured = {meter: window for meter, window in found.items() if window}
+    windows = list(measured.values())
+    large = sum(len(window.responses) for window in windows) > 1000
+    complete = bool(windows) and all(window.complete for window in windows)
+    return TrafficView(
+        name=name,
+        measured=tuple(meter.gateway.name for meter in measured),
+        unmeasured={m.gateway.name: _why(m) for m in found if m not in measured},
+        partial=HINTS["some"] if any(meter.coverage == "some" for meter in measured) else "",
+        metrics_off=any(meter.coverage in ("none", "off", "some") for meter in found),
+        routes=await asyncio.to_thread(routes_of, windows) if large else routes_of(windows),
+        unrouted=max(sum(w.uncounted / w.seconds for w in windows), 0) if complete else None,
+        margin=sum(window.margin / window.seconds for window in windows),
+        seconds=max((window.seconds for window in windows), default=0),
+        history=_history(list(measured)),
+    )
+
+
+def _why(meter: Meter) -> str:
+    gateway = meter.gateway
+    if not gateway.serves_traffic:
+        return "A control plane serves no traffic."
+    if not gateway.target.url:
+        return "It has neither an Admin API nor a Status API. Set status_listen."
+    if not can_be_scraped(gateway):
+        return f"It does not answer: {gateway.failure.message}." if gateway.failure else _WAITING
+    if meter.coverage in ("none", "off"):
+        return HINTS[meter.coverage]
+    if meter.problem:
+        return meter.problem
+    if meter.latest and not meter.counts:
+        return HINTS[None]
+    return "It restarted, so its counters began again." if meter.restarted else _WAITING
+
+
+def _history(meters: Sequence[Meter]) -> tuple[tuple[float, float, float], ...]:
+    """Gateways are read at different moments. A reading holds for the time since the one before."""
+    histories = [list(meter.history) for meter in meters if meter.history]
+    if not histories:
+        return ()
+    start, total = max(history[0][0] for history in histories), []
+    for moment, _, _ in max(histories, key=len):
+        if moment >= start:
+            points = [h[min(bisect_left(h, (moment,)), len(h) - 1)] for h in histories]
+            total.append((moment, sum(p[1] for p in points), sum(p[2] for p in points)))
+    return tuple(total)
