@@ -121,5 +121,7 @@ def lua(value: Any) -> str:
     if isinstance(value, dict):
         return "{" + ",".join(f"{key}={lua(value[key])}" for key in sorted(value)) + "}"
     if isinstance(value, list):
-        return "{" + ",".join(map(lua, value)) + "}"
+        gap = value.index(None) if None in value else len(value)
+        rest = (f"[{n}]={lua(v)}" for n, v in enumerate(value[gap:], gap + 1) if v is not None)
+        return "{" + ",".join([*map(lua, value[:gap]), *rest]) + "}"
     return msgspec.json.encode(value).decode()
