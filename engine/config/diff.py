@@ -9,6 +9,7 @@ from typing import Any, Literal
 import msgspec
 
 from engine.config.hashes import HASHED_FIELD, stored_form
+from engine.config.k8s import kubernetes_object
 from engine.config.kinds import KINDS, LONGEST_TTL, kind_of
 from engine.config.mask import CHANGED_MASK, MASK
 from engine.config.model import Config, Entity, Fields
@@ -115,6 +116,13 @@ class Change:
     def name(self) -> str:
         config = self._sides.after if self.after else self._sides.before
         return self._masker.text(config.name_of(config.of(self.type)[self.key]))
+
+    @cached_property
+    def k8s_object(self) -> str | None:
+        """The Kubernetes object that the Ingress Controller made the entity from."""
+        config = self._sides.after if self.after else self._sides.before
+        found = kubernetes_object(config, config.of(self.type)[self.key])
+        return found and self._masker.text(found)
 
     @cached_property
     def fields(self) -> list[FieldChange]:

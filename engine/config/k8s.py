@@ -1,5 +1,7 @@
 """The Kubernetes object that the Ingress Controller made an entity from, read from its tags."""
 
+from dataclasses import dataclass
+
 from engine.config.kinds import kind_of
 from engine.config.model import Config, Entity
 from engine.config.references import target_of
@@ -8,8 +10,24 @@ from engine.config.references import target_of
 _UNTAGGED = ("targets", "snis")
 
 
+@dataclass(frozen=True, order=True)
+class KubernetesObject:
+    kind: str
+    namespace: str
+    name: str
+    group: str
+    version: str
+
+    def __str__(self) -> str:
+        return f"{self.kind} {'/'.join(filter(None, (self.namespace, self.name)))}".strip()
+
+
 def kubernetes_object(config: Config, entity: Entity) -> str | None:
     """Such as `KongPlugin shop/answer`, or `KongClusterPlugin cors`. It is not masked."""
+    return str(found) if (found := source_of(config, entity)) else None
+
+
+def source_of(config: Config, entity: Entity) -> KubernetesObject | None:
     if found := _from_tags(entity.fields.get("tags")):
         return found
     for field in kind_of(entity.type).references if entity.type in _UNTAGGED else ():
@@ -18,12 +36,14 @@ def kubernetes_object(config: Config, entity: Entity) -> str | None:
     return None
 
 
-def _from_tags(tags: object) -> str | None:
-    facts: dict[str, str] = {}
-    for tag in tags if isinstance(tags, list) else ():
-        name, _, value = str(tag).partition(":")
-        facts.setdefault(name, value)
+def made_by_controller(config: Config) -> bool:
+    return any(_from_tags(entity.fields.get("tags")) for entity in config)
+
+
+def _from_tags(tags: object) -> KubernetesObject | None:
+    pairs = (str(tag).partition(":") for tag in (tags if isinstance(tags, list) else ()))
+    facts = {name: value for name, _, value in pairs}
     if not facts.get("k8s-name"):
         return None
-    name = "/".join(filter(None, (facts.get("k8s-namespace"), facts["k8s-name"])))
-    return f"{facts.get('k8s-kind', '')} {name}".strip()
+    parts = ("kind", "namespace", "name", "group", "version")
+    return KubernetesObject(*(facts.get(f"k8s-{part}", "") for part in parts))

@@ -6,6 +6,7 @@ import msgspec
 
 FORMAT = 1
 Outcome = Literal["valid", "rejected", "reverted", "observed"]
+Gap = Literal["", "missed", "unwatched"]
 
 KEPT_REVISIONS = 100
 KEPT_HASHES = 4000
@@ -59,6 +60,14 @@ class Revision(msgspec.Struct, frozen=True, kw_only=True):
     """If it was read from databases, those: the only ones that it may be sent to."""
     series: int | None = None
     """The first of a run of observed revisions that differ only in upstream targets."""
+    from_controller: bool = False
+    """It was seen on a gateway, with the Ingress Controller's tags."""
+    changes: tuple[str, ...] = ()
+    """A masked line for each Kubernetes object that it changed."""
+    gap: Gap = ""
+    """Just before it, a config was replaced before it could be read, or nobody was watching."""
+    returns: int | None = None
+    """The reverted revision whose change it brings back."""
     noticed_by: str = ""
     """Who saw it on a gateway. Its author is then unknown."""
     overrides: tuple[Override, ...] = ()
@@ -69,6 +78,11 @@ class Revision(msgspec.Struct, frozen=True, kw_only=True):
     def source_digest(self) -> str | None:
         """What to compare a source with."""
         return self.base or self.digest
+
+    @property
+    def head(self) -> int:
+        """The revision of the real change, whatever upstream targets have done since."""
+        return self.series or self.number
 
     @property
     def by(self) -> str:
@@ -86,6 +100,8 @@ class Pause(msgspec.Struct, frozen=True):
     until: float | None = None
     trial: bool = False
     """kongtui made it for a trial, and lifts it if the whole fleet gets that config."""
+    revert: bool = False
+    """kongtui made it for a revert, and lifts it if a controller overwrites that."""
 
 
 class Intent(msgspec.Struct, frozen=True):
@@ -204,12 +220,16 @@ class Ledger(msgspec.Struct, kw_only=True):
         keep.add(self.intent.revision if self.intent else None)
         for digest in {self.hashes.get(config_key) for config_key in running}:
             keep.update(r.number for r in self.with_digest(digest)[:2])
-        # Of a series, the newest stays, and the newest that was the fleet's config.
-        folded = {(r.series or r.number, r.landed > 0): r for r in self.revisions}.values()
+        # Events name the first of a series, and any that was judged, so those stay. Of the rest,
+        # the newest stays, and the newest that was the fleet's config.
+        churn = [r for r in self.revisions if r.series and r.outcome == "observed" and not r.pushed]
+        folded = {r.number for r in churn}
+        named = [r for r in self.revisions if r.number not in folded]
         # Each outcome has its own allowance, so churn in one cannot push out the others.
-        for outcome in {r.outcome for r in folded}:
-            numbers = sorted(r.number for r in folded if r.outcome == outcome)
-            keep.update(numbers[-KEPT_REVISIONS:])
+        for outcome in {r.outcome for r in named}:
+            keep.update([r.number for r in named if r.outcome == outcome][-KEPT_REVISIONS:])
+        keep.update({(r.head, r.landed > 0): r.number for r in churn if r.head in keep}.values())
+        keep.update(r.number for r in self.revisions[-1:])  # Or its number would be given again.
         self.revisions = [r for r in self.revisions if r.number in keep]
         digests = self.digests()
         recent = set(list(self.hashes)[-KEPT_HASHES:]) | running

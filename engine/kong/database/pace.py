@@ -15,13 +15,18 @@ from engine.kong.database.script import Stage
 from engine.kong.database.writes import Write
 
 _MARGIN = 1.0
+_INCREMENTAL = ("cluster_incremental_sync", "cluster_rpc_sync")
 _ROUTING = ("services", "routes", *GUARDS)
 
 
 def proxy_lag(configuration: Mapping[str, Any]) -> float:
     """The seconds between two writes for which no node takes in both in one round."""
     if configuration.get("role") == "control_plane":
-        return 0.0  # Data planes get whole configs.
+        # Without incremental sync, data planes get whole configs.
+        if not any(configuration.get(name) for name in _INCREMENTAL):
+            return 0.0
+        # Their own settings cannot be read from here, so assume no less than the default.
+        return max(float(configuration.get("worker_state_update_frequency") or 0), 5) + _MARGIN
     if configuration.get("worker_consistency") == "strict":
         return _MARGIN
     rebuild = float(configuration.get("worker_state_update_frequency") or 5)

@@ -54,13 +54,16 @@ async def test_a_gateway_with_a_custom_plugin_is_read_through_its_export(bench):
 
 async def test_revisions_that_differ_only_in_targets_fold_and_a_revert_skips_them(bench):
     (gateway,) = await bench.gateways("3.9")
+    times = {}
     for document in [
         pool("/old", "127.0.0.1:1"),
         *(pool("/new", f"127.0.0.1:{n}") for n in range(2, 7)),
     ]:
         await feed(bench, document, gateway)
         snapshot = await bench.status()
-    assert [revision.number for revision in snapshot.revisions] == [6, 1]
+        times = {revision.number: revision.time for revision in snapshot.revisions} | times
+    assert [(r.number, r.time) for r in snapshot.revisions] == [(n, times[n]) for n in (6, 2, 1)]
+    assert {event.revision for event in snapshot.events} <= {6, 2, 1}
     await bench.revert()
     assert routes_on(gateway) == ["old"]
 

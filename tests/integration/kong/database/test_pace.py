@@ -73,7 +73,9 @@ async def test_credentials_fill_the_wait_unless_a_route_in_service_gets_the_guar
         ({}, 6),
         ({"db_update_frequency": 2, "worker_state_update_frequency": 5}, 7),
         ({"worker_consistency": "strict"}, 1),
-        ({"role": "control_plane"}, 0),
+        ({"role": "control_plane", "cluster_incremental_sync": False}, 0),
+        ({"role": "control_plane", "cluster_incremental_sync": True}, 6),
+        ({"role": "control_plane", "cluster_rpc_sync": True, "worker_consistency": "strict"}, 6),
     ],
 )
 def test_the_wait_follows_the_gateways_settings(settings, seconds):
