@@ -1,10 +1,13 @@
 """Requests to the API server, and its failures in words that an operator can act on."""
 
+import asyncio
 import ipaddress
 import os
 import ssl
-from collections.abc import AsyncIterator, Iterator, Mapping
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
 from contextlib import asynccontextmanager, contextmanager, suppress
+from email.utils import parsedate_to_datetime
 from typing import Any, TypeVar
 from urllib.parse import urlsplit
 from urllib.request import getproxies_environment, proxy_bypass
@@ -12,6 +15,7 @@ from urllib.request import getproxies_environment, proxy_bypass
 import httpx
 import msgspec
 
+from engine.backoff import Backoff
 from engine.cluster.credentials import Credentials, Login
 from engine.cluster.kubeconfig import Context
 from engine.cluster.objects import Page, Status
@@ -26,6 +30,7 @@ MANAGER = "kongtui"
 """The server notes this name against each field that we write."""
 _PAGE = 500
 _METHODS = {"create": "POST", "update": "PUT", "patch": "PATCH", "delete": "DELETE"}
+_THROTTLED = Backoff(first=1.0, longest=300.0)
 
 
 class ApiError(Unreachable):
@@ -34,6 +39,7 @@ class ApiError(Unreachable):
     def __init__(self, status: int, message: str, hint: str) -> None:
         super().__init__(message, hint)
         self.status = status
+        self.retry_after: float | None = None
 
 
 class Api:
@@ -44,6 +50,45 @@ class Api:
         self.credentials = Credentials(context)
         self._read_only = read_only
         self._clients: dict[ssl.SSLContext, httpx.AsyncClient] = {}
+        self._dated: tuple[str | None, float] = (None, 0.0)
+        self._throttled: tuple[float, ApiError] | None = None
+
+    def now(self) -> float:
+        """The time by the server's clock, to compare with the times in its objects."""
+        date, received = self._dated
+        with suppress(ValueError):
+            return time.time() + parsedate_to_datetime(date or "").timestamp() - int(received)
+        return time.time()
+
+    async def signed_in(self, attempt: Callable[[Login], Awaitable[T]]) -> T:
+        """Try again after a 401 with new credentials, and after a 429 when the server says.
+
+        The server has done nothing in either case, so a write is safe to repeat.
+        """
+        loop = asyncio.get_running_loop()
+        deadline, throttles = loop.time() + self.timeout, 0
+        login, renewed = await self.credentials.login(), False
+        while True:
+            # One 429 holds back every request, not only the one that got it.
+            while self._throttled and (wait := self._throttled[0] - loop.time()) > 0:
+                if self._throttled[0] > deadline:
+                    error = self._throttled[1]
+                    raise ApiError(error.status, error.message, error.hint)
+                await asyncio.sleep(wait)
+            try:
+                return await attempt(login)
+            except ApiError as error:
+                if error.status == 429:
+                    throttles += 1
+                    until = loop.time() + _THROTTLED.delay(throttles, error.retry_after)
+                    if not self._throttled or until > self._throttled[0]:
+                        self._throttled = until, error
+                    continue
+                if error.status != 401 or renewed:
+                    raise
+                former, login, renewed = login, await self.credentials.login(login), True
+                if login is former:
+                    raise
 
     async def close(self) -> None:
         await self.credentials.close()
@@ -104,18 +149,20 @@ class Api:
                 content=None if body is None else msgspec.json.encode(body),
                 timeout=httpx.Timeout(self.timeout, read=self.timeout + patience),
             )
-            return await client.send(request, stream=True)
+            response = await client.send(request, stream=True)
+            self._dated = response.headers.get("date"), time.time()
+            if response.is_success:
+                return response
+            try:
+                error = self.refusal(response.status_code, await response.aread(), verb, resource)
+            finally:
+                await response.aclose()
+            error.retry_after = seconds_in(response.headers.get("retry-after"))
+            raise error
 
         with self._reaching():
-            login = await self.credentials.login()
-            response = await attempt(login)
+            response = await self.signed_in(attempt)
             try:
-                if response.status_code == 401:
-                    await response.aread()
-                    if (renewed := await self.credentials.login(login)) is not login:
-                        response = await attempt(renewed)
-                if not response.is_success:
-                    raise self.refusal(response.status_code, await response.aread(), verb, resource)
                 yield response
             finally:
                 await response.aclose()
@@ -135,6 +182,9 @@ class Api:
         if status == 401:
             hint = f"Sign in again, and see that `kubectl --context {name} get pods` works."
             return ApiError(status, f"The cluster refused the credentials of {name}.", hint)
+        if status == 429:
+            hint = "Try again later, or give a longer --interval."
+            return ApiError(status, "The API server is busy, and answered 429.", hint)
         if status == 403 and "cannot impersonate" in said:
             hint = "Ask for the `impersonate` verb, or take `as` out of the kubeconfig."
             return ApiError(status, f"The cluster refused to impersonate: {said}.", hint)
@@ -181,6 +231,11 @@ class Api:
         if len(self._clients) > 2:
             await self._clients.pop(next(iter(self._clients))).aclose()
         return client
+
+
+def seconds_in(retry_after: str | None) -> float | None:
+    """Kubernetes gives whole seconds, never a date."""
+    return float(retry_after) if retry_after and retry_after.isdecimal() else None
 
 
 def _is_specific(error: BaseException) -> bool:

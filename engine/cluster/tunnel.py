@@ -15,7 +15,7 @@ from anyio.streams.tls import TLSStream
 from websockets import ConnectionClosed, InvalidStatus, Subprotocol, WebSocketException
 from websockets.asyncio.client import ClientConnection, connect
 
-from engine.cluster.api import MANAGER, Api, ApiError
+from engine.cluster.api import MANAGER, Api, ApiError, seconds_in
 from engine.cluster.credentials import Login
 from engine.cluster.resources import Resource
 from engine.errors import KongtuiError
@@ -49,17 +49,16 @@ async def forward(api: Api, namespace: str, pod: str, port: int) -> ClientConnec
             )
         except InvalidStatus as error:
             status, body = error.response.status_code, bytes(error.response.body)
-            raise api.refusal(status, body, "get", resource) from None
+            refusal = api.refusal(status, body, "get", resource)
+            refusal.retry_after = seconds_in(error.response.headers.get("Retry-After"))
+            raise refusal from None
         except (OSError, WebSocketException) as error:
             raise api.unreachable(error) from error
 
-    login = await api.credentials.login()
     try:
-        return await attempt(login)
+        return await api.signed_in(attempt)
     except ApiError as error:
-        if error.status == 401 and (renewed := await api.credentials.login(login)) is not login:
-            return await attempt(renewed)
-        if error.status not in (401, 403):
+        if error.status not in (401, 403, 429):
             error.hint = f"See `kubectl describe pod -n {namespace} {pod}`."
         raise
 

@@ -98,7 +98,9 @@ class Watch(Generic[S, T]):
                 elif not (isinstance(error, ApiError) and error.status == _GONE):
                     self._report(f"{error.message} {error.hint}")
                 failures += 1
-                delay = (_AFTER_WATCH if self._version else _AFTER_LIST).delay(failures)
+                asked = error.retry_after if isinstance(error, ApiError) else None
+                backoff = _AFTER_WATCH if self._version or asked else _AFTER_LIST
+                delay = backoff.delay(failures, asked)
                 self._version = ""
             await asyncio.sleep(delay or max(0.0, began + 0.5 - time.monotonic()))
 
