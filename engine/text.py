@@ -1,4 +1,12 @@
-"""Text from files, gateways and the cluster, made safe to put on a terminal."""
+"""Text from outside: read from bytes, and made safe to put on a terminal."""
+
+import webencodings
+
+
+def decoded(data: bytes) -> str:
+    """UTF-8, or UTF-16 if a byte order mark says so. Raises `UnicodeDecodeError`."""
+    text, _ = webencodings.decode(data, "utf-8", errors="strict")
+    return text
 
 
 def printable(text: str) -> str:

@@ -8,6 +8,7 @@ import click
 
 from engine.errors import BadInput
 from engine.options import Probe
+from engine.text import decoded
 
 _UNITS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
 _AMOUNT = r"(\d+(?:\.\d+)?)(ms|s|m|h|d)"
@@ -90,7 +91,7 @@ def probes_in(path: str) -> list[Probe]:
 
 def text_of(path: str, option: str) -> str:
     try:
-        return Path(path).expanduser().read_text("utf-8-sig")
+        return decoded(Path(path).expanduser().read_bytes()).replace("\r\n", "\n")
     except OSError as error:
         raise click.UsageError(
             f"Cannot read {path}, given to {option}: {error.strerror}."

@@ -8,6 +8,7 @@ from typing import Any
 import yaml
 
 MAX_DEPTH = 64
+MAX_ENTITIES = 1_000_000
 MAX_PROBLEMS = 200
 
 # The parser notices these late and describes them badly.
@@ -46,6 +47,14 @@ class Problem(Exception):
 def too_deep(line: int) -> Problem:
     message = f"Values are nested more than {MAX_DEPTH} levels deep."
     return Problem("limit", line, message, "Check the brackets and indentation.")
+
+
+def too_many(line: int, *, entities: bool = True) -> Problem:
+    if entities:
+        message = f"The config has more than {MAX_ENTITIES:,} entities."
+        return Problem("limit", line, message, "Split it between several fleets.")
+    message = f"A list has more than {MAX_ENTITIES:,} items."
+    return Problem("limit", line, message, "Check that this is the right file.")
 
 
 def encoding_problem(error: yaml.reader.ReaderError, data: bytes) -> Problem:

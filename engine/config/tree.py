@@ -8,13 +8,16 @@ from typing import Any
 import yaml
 from yaml import AliasEvent, MappingEndEvent, MappingStartEvent, ScalarEvent, SequenceEndEvent
 
+from engine.config.kinds import CHILDREN
 from engine.config.problem import (
     MAX_DEPTH,
+    MAX_ENTITIES,
     MAX_PROBLEMS,
     Problem,
     encoding_problem,
     syntax_problems,
     too_deep,
+    too_many,
 )
 from engine.config.scalars import read_plain
 
@@ -28,6 +31,7 @@ _KNOWN_TAGS = {
 }
 _QUOTE_IT = "If it is part of a value, put the value in quotes."
 _MERGE = "\0merge"
+_NESTED = frozenset(child for children in CHILDREN.values() for child in children)
 
 
 class Map(dict[str, Any]):
@@ -55,11 +59,13 @@ class _Plain(dict[str, Any]):
 
 
 class TreeReader:
-    """Reads the files of one source, which share the limit on aliases."""
+    """Reads the files of one source, which share the limits on aliases and entities."""
 
     def __init__(self) -> None:
         self._plain = _Plain()
         self._alias_text = 0
+        self._entities = 0
+        self._key = ""
         self._deepest = 0
         self._closed: Any = None
         self._anchors: dict[str, tuple[Any, int, int]] = {}
@@ -114,6 +120,7 @@ class TreeReader:
             if type(item) is ScalarEvent and item.anchor is None and item.tag is None:
                 value = item.value if item.style else plain[item.value]
             else:
+                self._key = key
                 value = self._node(item, depth)
             if key is _MERGE:
                 merged += self._merged(value, event)
@@ -133,7 +140,13 @@ class TreeReader:
     def _sequence(self, depth: int) -> Seq:
         node, read = Seq(), self._next
         node.lines = []
+        # Counted here, or a file far past the limit would take minutes and gigabytes to refuse.
+        key, self._key = self._key, ""
+        is_table = not key.startswith(("_", "x-")) if depth == 2 else key in _NESTED
         while type(event := read()) is not SequenceEndEvent:
+            self._entities += is_table and type(event) is MappingStartEvent
+            if self._entities > MAX_ENTITIES or len(node) >= MAX_ENTITIES:
+                raise too_many(_line(event), entities=is_table)
             node.append(self._node(event, depth))
             node.lines.append(event.start_mark.line)
         self._closed = event

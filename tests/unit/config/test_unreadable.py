@@ -2,6 +2,7 @@
 
 import pytest
 
+from engine.config import tree
 from engine.config.load import MAX_BYTES
 from tests.unit.config.loading import config, places, refusal
 
@@ -125,6 +126,23 @@ def test_limits(text, cause):
     last = refusal(text).findings[-1]
     assert last.rule == "limit"
     assert cause in last.message
+
+
+@pytest.mark.parametrize(
+    ("texts", "cause"),
+    [
+        (["consumers: [" + "{}," * 101], "entities"),
+        (["services: [" + "{routes: [{}, {}, {}]}," * 26], "entities"),
+        (["consumers: [" + "{}," * 60 + "]", "routes: [" + "{}," * 60], "entities"),
+        (["consumers: [{tags: [" + "a," * 101], "items"),
+    ],
+    ids=["flat", "nested", "two files", "values"],
+)
+def test_reading_stops_as_soon_as_there_are_too_many(monkeypatch, texts, cause):
+    """No list here is closed, so reading on would give a syntax error instead."""
+    monkeypatch.setattr(tree, "MAX_ENTITIES", 100)
+    (finding,) = refusal(*texts).findings
+    assert (finding.rule, cause in finding.message) == ("limit", True)
 
 
 def test_the_size_limit_counts_all_files_and_variables():
