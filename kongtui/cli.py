@@ -203,10 +203,15 @@ def history(**_: Any) -> None:
 
 @kongtui.command()
 @click.argument("what", required=False, metavar="[N|GATEWAY]")
+@flag("--all", "everything", is_flag=True, help="Of a database, also the entities of others.")
+@flag("--format", "file_format", type=click.Choice(["kong", "deck"]), help="Default: kong.")
 @flags.output
 @flags.finding
 def export(**_: Any) -> None:
-    """Print a revision, or what a gateway runs, as a Kong file. Default: the last valid one."""
+    """Print a revision, or what a gateway runs, as a file for Kong or for decK.
+
+    Default: the last valid revision. With --all or --format deck, what runs now.
+    """
     from kongtui.reading import export
 
     _run(export)

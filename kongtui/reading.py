@@ -58,7 +58,7 @@ async def diff(call: Call) -> bool:
     else:
         plan = await engine.plan_push()
         unknown = tuple(step.name for step in plan.steps if step.action == "skip")
-        comparison = Comparison(plan.title, plan.sets, unknown)
+        comparison = Comparison(plan.title, plan.sets, unknown, others=plan.others)
 
     def text() -> None:
         say(comparison.title)
@@ -67,12 +67,15 @@ async def diff(call: Call) -> bool:
         if comparison.unknown:
             say(f"{some(comparison.unknown)} could not be compared.", tone="warning")
         elif not comparison.sets:
-            say("No differences.", tone="ok")
+            scope = " in what kongtui owns" if comparison.others else ""
+            say(f"No differences{scope}.", tone="ok")
+        show.others(comparison.others)
 
     call.answer(
         lambda: {
             "changes": shapes.changes_json(comparison.sets),
             "unknown": comparison.unknown,
+            "others": shapes.others_json(comparison.others),
             "findings": [shapes.finding_json(f) for f in comparison.obstacles],
         },
         text,
@@ -95,13 +98,23 @@ async def history(call: Call) -> bool:
 
 async def export(call: Call) -> bool:
     engine, what = await call.open(), call.given["what"]
-    known = engine.snapshot().last_valid
-    if what is None and known and known.outcome == "valid":
+    known, exporter = engine.snapshot().last_valid, engine.inspector.exporter
+    everything, for_deck = call.given["everything"], call.given["file_format"] == "deck"
+    if what is None and known and known.outcome == "valid" and not (everything or for_deck):
         what = str(known.number)
     elif what is None or revision_number(what) is None:
         await call.survey(engine, contents=False)
-    text = await engine.inspector.export(what or "peers")
-    masked = {} if call.options.show_secrets else {"_comment": "Secrets are masked."}
+    elif for_deck:
+        await engine.poll(require=False)  # A file for decK is spelled for one version.
+    if for_deck:
+        workspace = call.options.admin.workspace
+        file = await exporter.for_deck(what or "peers", workspace, everything=everything)
+    else:
+        file = await exporter.for_kong(what or "peers", everything=everything)
+    text = file.text
+    masked = {} if call.options.show_secrets or for_deck else {"_comment": "Secrets are masked."}
+    call.spinner.stop()
+    show.findings(file.findings, err=True)
     call.answer(
         lambda: masked | yaml.load(text, yaml.CSafeLoader), lambda: click.echo(text, nl=False)
     )

@@ -10,6 +10,7 @@ from engine.history.ledger import Event, Pause, Revision
 from engine.sync.views import GatewayView, RolloutView, Snapshot
 
 if TYPE_CHECKING:
+    from engine.config.owners import Others
     from engine.sync.plan import ChangeSet
 
 Json = dict[str, Any]
@@ -68,9 +69,15 @@ def changes_json(sets: Sequence["ChangeSet"]) -> list[Json]:
         for change in changes.changes:
             fields = {f.path: {"before": f.before, "after": f.after} for f in change.fields}
             entry = {**_pick(change, "action type name"), "fields": fields}
+            entry |= {"owner": owner} if (owner := changes.owner_of(change)) else {}
             same = listed.setdefault(json.dumps([change.key, entry]), entry | {"gateways": []})
             same["gateways"] = sorted({*same["gateways"], *changes.gateways})
     return list(listed.values())
+
+
+def others_json(groups: Sequence["Others"]) -> list[Json]:
+    listed = dict.fromkeys(other for group in groups for other in group)
+    return [_pick(other, "type name owner") for other in listed]
 
 
 def rollout_json(rollout: RolloutView) -> Json:

@@ -4,9 +4,11 @@ import json
 import time
 from collections import Counter
 from collections.abc import Sequence
+from itertools import islice
 
 from engine.config.finding import Finding
 from engine.config.kinds import kind_of
+from engine.config.owners import Others
 from engine.history.ledger import Event, Revision
 from engine.sync.plan import ChangeSet, Plan
 from engine.sync.views import RolloutView, Snapshot
@@ -15,6 +17,7 @@ from kongtui.output import say, table
 
 _SIGNS = {"create": "+", "update": "~", "delete": "-"}
 _CHANGES_IN_A_PLAN = 40
+_OTHERS_LISTED = 20
 
 
 def where(snapshot: Snapshot) -> str:
@@ -88,12 +91,22 @@ def changes(sets: Sequence[ChangeSet], limit: int | None = None, *, err: bool = 
         say(f"{some(group.gateways)}: {tally}" if group.gateways else tally, err=err)
         for change in group.changes[:limit]:
             label = f"{kind_of(change.type).singular} {change.name}"
+            label += f"  [{owner}]" if (owner := group.owner_of(change)) else ""
             say(f"  {_SIGNS[change.action]} {label}", tone=change.action, err=err)
             for field in change.fields if change.action != "delete" else ():
                 was = f"{_value(field.before)} -> " if change.action == "update" else ""
                 say(f"      {field.path}: {was}{_value(field.after)}", err=err)
         if limit and len(group.changes) > limit:
             say(f"  ... and {len(group.changes) - limit} more; `kongtui diff` lists all.", err=err)
+
+
+def others(groups: Sequence[Others]) -> None:
+    for group in groups:
+        say(f"Others own {count(len(group), 'more entity', 'more entities')} in the database:")
+        for other in islice(group, _OTHERS_LISTED):
+            say(f"    {kind_of(other.type).singular} {other.name}  [{other.owner}]")
+        if len(group) > _OTHERS_LISTED:
+            say(f"    ... and {len(group) - _OTHERS_LISTED:,} more; `-o json` lists all.")
 
 
 def _value(value: object) -> str:

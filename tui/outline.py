@@ -63,6 +63,7 @@ def outline(browsing: Browsing) -> list[Node]:
         )
         about = shown(entity, _TELLING.get(entity.type, ()))
         about += " disabled" if entity.fields.get("enabled") is False else ""
+        about += f" [{owner}]" if (owner := browsing.owner_of(entity)) else ""
         made_from = masker.text(kubernetes_object(config, entity) or "")
         searchable = f"{kind} {full} {about} {made_from} {shown(entity, ('tags',))}"
         children = [node(child, depth + 1) for child in under.get((entity.type, entity.key), ())]

@@ -71,6 +71,10 @@ def _unknown_cas(linker: Linker) -> Iterator[Remark]:
 
 
 def duplicates(linker: Linker, config: Config) -> Iterator[Remark]:
+    for row, kept in linker.repeats:
+        place = f"{row.origin.file}:{row.origin.line_of('name')}" if row.origin else ""
+        message = f"It is written again at {place}, with the same settings. It counts once."
+        yield Remark("warning", "duplicate", kept, "name", message, "Remove one of the two.")
     for entity_type, rows in linker.tables.items():
         reported: set[Row] = set()
         groups = [(g, _values(rows, g)) for g in kind_of(entity_type).unique]
@@ -107,17 +111,30 @@ def _duplicate(row: Row, first: Row, group: tuple[str, ...], config: Config) -> 
     return Remark("error", "duplicate", row, field, message, "Remove or change one of the two.")
 
 
-def passwords(rows: Iterable[Row]) -> Iterator[Remark]:
-    """Kong accepts both of these mistakes, and then refuses every login."""
+def passwords(rows: Iterable[Row], without_id: Collection[str]) -> Iterator[Remark]:
+    """Kong accepts each of these mistakes, and then refuses every login.
+
+    `without_id` has the keys of the consumers whose id the source does not state.
+    """
     for row in rows:
         if not isinstance(password := row.fields.get("password"), str):
             continue
+        no_salt = row.fields.get("consumer") in without_id
         if row.hashed and not PASSWORD_HASH.fullmatch(password):
             message = "The file says that passwords are hashed, but this one is not a hash."
             hint = "Move the credential to a file without `_transform: false`."
+        elif no_salt and PASSWORD_HASH.fullmatch(password):
+            message = (
+                "The password looks like a hash, and its consumer has no `id`. "
+                "A hash works only with the id that it was made for."
+            )
+            hint = (
+                "Dump again with `deck gateway dump --with-id`, and add `_transform: false`. "
+                "Without the ids, logins fail on any gateway except the one that was dumped."
+            )
         elif not row.hashed and PASSWORD_HASH.fullmatch(password):
             message = "The password looks like a hash from a dump, and would be hashed again."
-            hint = "If it is one, add `_transform: false` to the file and keep the consumer's id."
+            hint = "If it is one, add `_transform: false` to the file. Keep the consumer's id."
         else:
             continue
         yield Remark("warning", "password-hash", row, "password", message, hint)

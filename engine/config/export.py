@@ -37,13 +37,15 @@ def export(config: Config, masker: Masker) -> str:
         document[entity_type] = [_shown(e, _row(e, config, hashed), masker) for e in table.values()]
     if links := take_links(document.get("plugins", ()), config):
         document[PARTIAL_LINKS] = links
-    # Written with an escape, it is not taken for a variable when the file is loaded.
-    text = _dump(document).replace(OPEN, "\\x24" + OPEN[1:])
+    for consumer in document.get("consumers", ()) if hashed else ():
+        if "id" not in consumer and (key := consumer.get("username")) in config.of("consumers"):
+            consumer["id"] = config.of("consumers")[key].id  # It is the salt of its passwords.
+    text = dump(document)
     return text if masker.show else _MASKED + text
 
 
 def to_yaml(fields: Fields) -> str:
-    return _dump(_ordered(fields))
+    return _emit(ordered(fields))
 
 
 def _notes(config: Config, masker: Masker) -> Fields:
@@ -79,7 +81,7 @@ def _shown(entity: Entity, row: Fields, masker: Masker) -> Fields:
     row = masker.value(entity, (), row)
     if entity.type == "plugins":
         row = _with_shorthands(row, masker.shapes.of("plugins", entity.fields.get("name")))
-    return _ordered(row)
+    return ordered(row)
 
 
 def _with_shorthands(record: Any, shape: Shape) -> Any:
@@ -113,7 +115,7 @@ def _needs_id(entity: Entity) -> bool:
     return entity.key != identity_key(entity.type, entity.fields)
 
 
-def _ordered(fields: Fields) -> Fields:
+def ordered(fields: Fields) -> Fields:
     first = {name: fields[name] for name in _FIRST if name in fields}
     return first | {name: _sorted(fields[name]) for name in sorted(fields) if name not in first}
 
@@ -124,7 +126,12 @@ def _sorted(value: Any) -> Any:
     return [_sorted(item) for item in value] if isinstance(value, list) else value
 
 
-def _dump(document: Fields) -> str:
+def dump(document: Fields) -> str:
+    """As a file. With an escape, `${{` is not taken for a variable when the file is loaded."""
+    return _emit(document).replace(OPEN, "\\x24" + OPEN[1:])
+
+
+def _emit(document: Fields) -> str:
     """Emitting events is several times faster than `yaml.dump`, and sets the quoting exactly."""
 
     def stream() -> Iterator[yaml.Event]:

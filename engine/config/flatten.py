@@ -16,6 +16,9 @@ from engine.config.tree import Map, Seq
 from engine.config.typos import did_you_mean
 from engine.config.values import Clashes, as_set, merged, text_of
 
+PARAMETERS = "parameters"
+"""Kong's own table, which `kong config db_export` includes."""
+
 _NOTHING: tuple[Any, ...] = (None, {})
 # decK lists memberships under these keys, and Kong in a table of their own.
 _MEMBER_LISTS = {"consumers": "groups", "consumer_groups": "consumers"}
@@ -41,6 +44,9 @@ class Flattener:
         for entity_type, items, line in reading.document.tables():
             if isinstance(items, Seq) and entity_type == "custom_entities":
                 self._custom_entities(items)
+            elif isinstance(items, Seq) and entity_type == PARAMETERS:
+                message = "`parameters` is left out: it holds the id of the cluster that wrote it."
+                self.findings.append(self._text.at(line, "note", "parameters", message, ""))
             elif isinstance(items, Seq):
                 self._table(entity_type, items, None)
             elif items not in _NOTHING:

@@ -52,6 +52,8 @@ class Linker:
             self.tables.setdefault(row.type, []).append(row)
         self.names: dict[str, dict[str, str]] = {entity_type: {} for entity_type in self.tables}
         self.misses: list[Miss] = []
+        self.repeats: list[tuple[Row, Row]] = []
+        """A plugin that was left out, and the equal one that was kept."""
         self._by_name = by_name
         self._ids: dict[str, dict[str, str]] = {}
 
@@ -63,6 +65,8 @@ class Linker:
                 self._resolve(rows, name, target)
             if entity_type == MEMBERSHIPS:  # A dump lists each in the consumer and in the group.
                 rows[:] = {identity_key(entity_type, row.fields): row for row in rows}.values()
+            if entity_type == "plugins" and self._by_name:
+                rows[:] = self._without_repeats(rows)
             for row in rows if entity_type not in KINDS else ():
                 if row.parent:  # By id, as a gateway reports a reference that we know nothing of.
                     row.fields[kind_of(row.parent.type).singular] = row.parent.entity().id
@@ -97,6 +101,17 @@ class Linker:
                 row.fields[name] = key
             elif given is not None:
                 self.misses.append(Miss(row, name, given, target))
+
+    def _without_repeats(self, plugins: list[Row]) -> Iterator[Row]:
+        """Kong takes a plugin that is written both inside its parent and at the top."""
+        places = {row.parent is None for row in plugins}
+        first: dict[str, Row] = {}
+        for row in plugins:
+            kept = first.setdefault(canonical_json(row.fields), row) if len(places) > 1 else row
+            if kept.parent is row.parent:
+                yield row
+            else:
+                self.repeats.append((row, kept))
 
     def _move_into_plugin(self, link: Row) -> None:
         given, partial = (_text_in(link.fields.get(name)) for name in ("plugin", "partial"))

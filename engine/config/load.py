@@ -12,7 +12,7 @@ from typing import Any
 from engine.config import checks, draft
 from engine.config.draft import MAX_BYTES, Draft, SourceFile, Unreadable
 from engine.config.finding import Finding, worst_first
-from engine.config.flatten import Flattener
+from engine.config.flatten import PARAMETERS, Flattener
 from engine.config.header import Header
 from engine.config.kinds import KINDS, kind_of
 from engine.config.link import Linker
@@ -80,13 +80,14 @@ def build(draft: Draft, shapes: Shapes, workspace: str | None = None) -> Loaded:
             suspects += flat.rows[count:]
     flat.add_members()
     linker = Linker(flat.rows, by_name=True)
+    without_id = [row for row in linker.tables["consumers"] if "id" not in row.fields]
     linker.link()
     config = Config(linker.entities(), owner=header.owner, from_env=frozenset(flat.from_env))
     remarks = [
         *flat.remarks,
         *checks.references(linker, header.elsewhere),
         *checks.duplicates(linker, config),
-        *checks.passwords(linker.tables["basicauth_credentials"]),
+        *checks.passwords(linker.tables["basicauth_credentials"], {r.key for r in without_id}),
         *checks.placeholders(suspects),
     ]
     findings = [remark.finding(config) for remark in remarks]
@@ -105,7 +106,7 @@ def from_tables(
     rows = [
         _gateway_row(entity_type, raw, shapes, legacy_paths)
         for entity_type, table in tables.items()
-        if entity_type != "workspaces"
+        if entity_type not in ("workspaces", PARAMETERS)
         for raw in table
     ]
     linker = Linker(rows, by_name=False)

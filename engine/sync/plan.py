@@ -1,12 +1,13 @@
 """A write as it is shown before it is confirmed, and other comparisons."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Literal
 
 from engine.config.diff import Change
 from engine.config.finding import Finding, errors
-from engine.config.model import Config
+from engine.config.model import Config, Entity
+from engine.config.owners import Others, owner_of
 from engine.config.secrets import Masker
 from engine.errors import Refused
 from engine.history.ledger import Pause, Revision
@@ -22,6 +23,11 @@ class ChangeSet:
 
     gateways: tuple[str, ...]
     changes: Sequence[Change]
+    owners: Mapping[tuple[str, str], str] = field(default_factory=dict)
+    """By type and key, where whole databases are compared."""
+
+    def owner_of(self, change: Change) -> str | None:
+        return self.owners.get((change.type, change.key))
 
 
 @dataclass(frozen=True)
@@ -32,6 +38,8 @@ class Comparison:
     """Gateways that could not be compared."""
     obstacles: tuple[Finding, ...] = ()
     """Errors that would block these changes."""
+    others: tuple[Others, ...] = ()
+    """What else the databases hold, which was not compared."""
 
 
 @dataclass(frozen=True)
@@ -41,6 +49,11 @@ class Browsing:
     title: str
     config: Config
     masker: Masker
+    owner: tuple[str, ...] | None = None
+    """Our tags, if it is a database that also has entities of others."""
+
+    def owner_of(self, entity: Entity) -> str:
+        return self.masker.text(owner_of(entity, self.owner)) if self.owner else ""
 
 
 @dataclass(frozen=True)
@@ -72,6 +85,7 @@ class Plan:
     config: Config | None
     steps: tuple[Step, ...] = ()
     sets: tuple[ChangeSet, ...] = ()
+    others: tuple[Others, ...] = ()
     findings: tuple[Finding, ...] = ()
     notes: tuple[str, ...] = ()
     """What else the operator should know before confirming, a sentence each."""

@@ -1,9 +1,14 @@
 """Phrases that many messages share."""
 
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from engine.config.finding import Finding
+from engine.config.kinds import kind_of
 from engine.history.ledger import Pause
+
+if TYPE_CHECKING:
+    from engine.config.diff import Change
 
 
 def count(number: int, noun: str, plural: str = "") -> str:
@@ -31,6 +36,17 @@ def cause(findings: Sequence[Finding], *, place: bool = True) -> str:
     if place and first.place:
         text += f" ({first.place})"
     return text + (f", and {len(findings) - 1} more" if len(findings) > 1 else "")
+
+
+def fields_in(changes: Sequence["Change"]) -> str:
+    """Such as `config.minute of plugin rate-limiting (global), and 2 more`."""
+    if not changes:
+        return "value"
+    first = changes[0]
+    label = f"{kind_of(first.type).singular} {first.name}"
+    paths = [field.path for field in first.fields] if first.action == "update" else []
+    text = f"{', '.join(paths[:3])} of {label}" if paths else label
+    return text + (f", and {len(changes) - 1} more" if len(changes) > 1 else "")
 
 
 def paused_by(pause: Pause) -> str:

@@ -24,7 +24,7 @@ def show_comparison(page: "OperatingPage", view: Changes, before: str, after: st
             return
         unread = f"Could not be compared: {words.some(result.unknown)}"
         preface = [words.said(words.LEVELS["warning"], unread)] if result.unknown else []
-        view.load(link, result.sets, preface)
+        view.load(link, result.sets, preface, result.others)
 
     link = page.app.link
     view.say(words.loading("Comparing"))

@@ -8,6 +8,7 @@ from functools import partial
 
 from engine.config.diff import Action, Change
 from engine.config.kinds import kind_of
+from engine.config.owners import Others
 from engine.sync.plan import ChangeSet
 from tui import words
 from tui.keys import key
@@ -41,14 +42,15 @@ def _in_name(value: object, change: Change) -> bool:
     return value in change.name.replace(",", " ").split()
 
 
-def _change(change: Change) -> Block:
+def _change(change: Change, owner: str | None) -> Block:
     sign, tone = _ACTIONS[change.action]
     shape = kind_of(change.type)
     kind = shape.singular
     # Of a whole entity, these say only what its name does.
     said = () if change.action == "update" else ("name", "target", shape.name, *shape.references)
     # Tuples, which the garbage collector learns to pass over.
-    lines: list[Line] = [((f"{sign} {kind} ", tone), (change.name, "bold"))]
+    whose = f"  [{owner}]" if owner else ""
+    lines: list[Line] = [((f"{sign} {kind} ", tone), (change.name, "bold"), (whose, "dim"))]
     for field in change.fields:
         sides: tuple[tuple[str, Tone, object], ...]
         sides = ("-", "bad", field.before), ("+", "good", field.after)
@@ -57,7 +59,7 @@ def _change(change: Change) -> Block:
                 lines.append(
                     ((f"    {mark} ", side), (f"{field.path}: ", ""), (_value(value), side))
                 )
-    return f"{change.action} {_DONE[change.action]} {kind} {change.name}", tuple(lines)
+    return f"{change.action} {_DONE[change.action]} {kind} {change.name}{whose}", tuple(lines)
 
 
 def _heading(changes: ChangeSet) -> Line:
@@ -71,10 +73,18 @@ def _heading(changes: ChangeSet) -> Line:
     return join([*(tally or [[("= no differences", "bold")]]), where], "  ")
 
 
-def _blocks(sets: Sequence[ChangeSet]) -> Iterator[Block]:
+def _blocks(sets: Sequence[ChangeSet], others: Sequence[Others]) -> Iterator[Block]:
     for index, changes in enumerate(sorted(sets, key=lambda s: not s.changes)):
         yield None, [[], _heading(changes)] if index else [_heading(changes)]
-        yield from map(_change, sorted(changes.changes, key=lambda c: _FIRST.get(c.type, 9)))
+        for change in sorted(changes.changes, key=lambda c: _FIRST.get(c.type, 9)):
+            yield _change(change, changes.owner_of(change))
+    if others and not sets:
+        yield None, [[("= no differences in what kongtui owns", "bold")]]
+    for group in others:
+        yield None, [[], [(f"Others own {len(group):,} more, which were not compared", "bold")]]
+        for other in group:
+            text = f"{kind_of(other.type).singular} {other.name}"
+            yield f"{text} {other.owner}", [((f"  {text}", ""), (f"  [{other.owner}]", "dim"))]
 
 
 def _batch(blocks: Iterator[Block], _: object) -> list[Block]:
@@ -100,13 +110,19 @@ class Changes(Rows[Line]):
         self.rewind()
         self.show(self._shown, notice)
 
-    def load(self, link: Link, sets: Sequence[ChangeSet], preface: Sequence[Line] = ()) -> None:
+    def load(
+        self,
+        link: Link,
+        sets: Sequence[ChangeSet],
+        preface: Sequence[Line] = (),
+        others: Sequence[Others] = (),
+    ) -> None:
         self.say(words.loading("Comparing"))
         if preface:
             self._add([(None, [*preface, []])])
 
         async def fill() -> None:
-            blocks = _blocks(sets)
+            blocks = _blocks(sets, others)
             while batch := await link.call(partial(_batch, blocks)):
                 self._add(batch)
             if not self._blocks:

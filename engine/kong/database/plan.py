@@ -10,18 +10,17 @@ from engine.config.diff import Change, diff
 from engine.config.finding import Finding, worst_first
 from engine.config.hashes import HASHED_FIELD, basic_auth_hash
 from engine.config.model import Config, Entity
+from engine.config.owners import tagged
 from engine.config.secrets import Masker
 from engine.config.shapes import Shapes
-from engine.config.values import as_set
 from engine.errors import Refused
 from engine.kong.database.findings import Findings, label_of
 from engine.kong.database.goal import Goal
 from engine.kong.database.hashes import Hash, Keyring, hash_in, sealed
-from engine.kong.database.layout import Layout, Ref, State, parent_id, with_owner
+from engine.kong.database.layout import Layout, Ref, State, parent_id
 from engine.kong.database.matching import Matcher
 from engine.kong.database.order import order_writes
-from engine.kong.database.others import whole_config
-from engine.kong.database.read import Live, config_of
+from engine.kong.database.read import Live, as_config, config_of
 from engine.kong.database.script import Stage
 from engine.kong.database.writes import Write
 from engine.kong.tables import Row, Tables
@@ -67,7 +66,7 @@ class SyncPlan:
         after = self.after
         if self.adopted:
             after = after.with_entities(
-                _tagged(e, after.owner) if (e.type, e.id) in self.adopted else e for e in after
+                tagged(e, after.owner) if (e.type, e.id) in self.adopted else e for e in after
             )
         return diff(self.before, after, masker, every_id=True)
 
@@ -133,7 +132,7 @@ def holds(
     now: float,
     passwords: Iterable[Config] = (),
 ) -> bool:
-    """Whether a plan would be empty, judged from what `read_owned` gives."""
+    """Whether a plan would be empty, judged from rows that were read earlier."""
     draft = _Draft(rendered, Live(owned), profile, shapes, now, passwords)
     return draft.goal == draft.start
 
@@ -203,14 +202,9 @@ class _Draft:
         )
 
 
-def _tagged(entity: Entity, owner: tuple[str, ...]) -> Entity:
-    tags = as_set(with_owner(entity.fields.get("tags"), owner))
-    return replace(entity, fields=entity.fields | {"tags": tags})
-
-
 def _whole(profile: Profile, shapes: Shapes, now: float, state: State) -> Config:
     tables = {t: [_as_stored(t, row) for row in table.values()] for t, table in state.items()}
-    return whole_config(tables, profile, shapes, now)
+    return as_config(tables, profile, shapes, (), now)
 
 
 def _as_stored(entity_type: str, row: Row) -> Row:

@@ -13,6 +13,8 @@ BeforeWrite = Callable[[], Awaitable[None]]
 class Attempt:
     """Filled in as a write goes, so that it tells how far a failed one got."""
 
+    restores: bool = False
+    """The gateway should run this config already, so a write with no effect is a failure."""
     undoing: bool = False
     """It rolls back to what the gateway ran, which needs no check."""
     begun: bool = False
@@ -21,3 +23,5 @@ class Attempt:
     """What it ran, or its digest. None if it was empty."""
     done: int = 0
     total: int = 0
+    remark: str = ""
+    """What to know about a write that succeeded."""

@@ -11,6 +11,7 @@ from engine.errors import KongtuiError, StoreError
 from engine.history.journal import Journal
 from engine.history.ledger import Ledger
 from engine.kong.database.apply import SyncFailed, apply_sync
+from engine.kong.database.plan import SyncPlan
 from engine.kong.rejections import Rejected, explain_entity
 from engine.sync.apply.attempt import Attempt, BeforeWrite
 from engine.sync.live.compare import Comparer
@@ -19,7 +20,7 @@ from engine.sync.live.poller import Gateway
 from engine.sync.live.recorder import Recorder
 from engine.sync.live.secrets import Secrets
 from engine.sync.planning.database import DatabasePlanner
-from engine.sync.words import count
+from engine.sync.words import count, fields_in
 
 
 class DatabaseWriter:
@@ -91,9 +92,34 @@ class DatabaseWriter:
         # The digest is the quicker proof, but cannot foretell what Kong makes up.
         foretold = await asyncio.to_thread(lambda: plan.after.digest)
         as_planned = gateway.owned and gateway.owned.config.digest == foretold
-        if gateway.config_key and (as_planned or await self._comparer.has(gateway, config)):
-            await self._journal.remember(gateway.config_key, config.digest)
+        config_key = gateway.config_key
+        known = as_planned or await self._comparer.has(gateway, config)
+        if config_key and (known or await self._is_its_look(gateway, config, plan, attempt)):
+            await self._journal.remember(config_key, config.digest)
         return bool(plan.writes)
+
+    async def _is_its_look(
+        self, gateway: Gateway, config: Config, sent: SyncPlan, attempt: Attempt
+    ) -> bool:
+        """Kong may give back other values than it was sent. That is then how the config looks.
+
+        Any other difference is someone's change, and stays drift.
+        """
+        again = await self._planner.take(gateway, config)
+        written = {write.ref for write in sent.writes}
+        if not again.writes or not all(write.ref in written for write in again.writes):
+            return False
+        masker = self._secrets.masker(config, again.before, show=False)
+        changes = await asyncio.to_thread(again.changes, masker)
+        if any(change.action != "update" for change in changes):
+            return False
+        fields = await asyncio.to_thread(fields_in, changes)
+        if attempt.restores and not attempt.undoing and again.before.digest == sent.before.digest:
+            message = f"Kong took the writes, but nothing changed. It still has another {fields}"
+            raise KongtuiError(message, "Kong, or a plugin, sets that value by itself.")
+        attempt.remark = f"Kong gives back another {fields} than it was sent"
+        await self._journal.log("observe", "observed", attempt.remark, [gateway.name])
+        return True
 
     def _twins(self, gateway: Gateway) -> set[str]:
         """Other nodes that seem to share its database, and can repair it if this one dies."""

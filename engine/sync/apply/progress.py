@@ -18,7 +18,9 @@ class Progress:
         self._plan = plan
         self._stages: list[str] = []
         self._deliveries = {s.name: Delivery(s.name, _FIRST[s.action], s.note) for s in plan.steps}
-        self.attempts: defaultdict[str, Attempt] = defaultdict(Attempt)
+        self.attempts: defaultdict[str, Attempt] = defaultdict(
+            lambda: Attempt(restores=not plan.staged)
+        )
         self.revision = (plan.revision.number or None) if plan.revision else None
         self.phase: Phase = "sending"
         self.bake_until: float | None = None
@@ -68,7 +70,12 @@ class Progress:
         if self.outcome:
             return self.outcome
         deliveries = tuple(
-            replace(delivery, done=attempt.done, total=attempt.total)
+            replace(
+                delivery,
+                done=attempt.done,
+                total=attempt.total,
+                message=delivery.message or attempt.remark,
+            )
             if (attempt := self.attempts.get(name)) and attempt.total
             else delivery
             for name, delivery in self._deliveries.items()

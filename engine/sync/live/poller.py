@@ -39,7 +39,10 @@ class Owned:
     """What kongtui owns in a database, as last read."""
 
     tables: dict[str, list[dict[str, Any]]]
+    """Every row, whoever owns it."""
     config: Config
+    whole: Config | None
+    """With the entities of others, if there are any."""
     read_at: float
     generation: object
     """What history said of databases before the read. If that has moved, it is read again."""

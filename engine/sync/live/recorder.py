@@ -12,12 +12,14 @@ from engine.config.model import DEFAULT_OWNER, Config
 from engine.errors import KongtuiError
 from engine.history.journal import Journal
 from engine.history.ledger import Ledger, Revision
-from engine.kong.database.read import as_config, read_owned
+from engine.kong.database.read import as_config, read_live
 from engine.kong.failures import GatewayError
+from engine.kong.tables import has_tags
 from engine.kong.whole import read_whole
 from engine.sync.decide.desired import desired_revisions
 from engine.sync.live.compare import Comparer
 from engine.sync.live.members import Members
+from engine.sync.live.others import OthersRecorder
 from engine.sync.live.poller import Gateway, Owned
 from engine.sync.live.profiles import Profiles
 from engine.sync.live.secrets import Secrets
@@ -44,6 +46,7 @@ class Recorder:
         self._comparer = comparer
         self._secrets = secrets
         self._source = source
+        self._others = OthersRecorder(journal, secrets)
         self._reads: Memo[None] = Memo(64)
         self._filing = asyncio.Lock()
 
@@ -60,27 +63,40 @@ class Recorder:
             and not gateway.content(self._journal.ledger)
         )
 
+    async def owner(self) -> tuple[str, ...]:
+        """The tags that mark what is ours in the fleet's databases."""
+        return self._owner_by(await self._like(None))
+
+    async def _like(self, database: str | None) -> Config | None:
+        if choices := desired_revisions(self._journal.ledger, database):
+            return await self._journal.config_of(choices[0])
+        return self._source.config if self._source else None
+
+    def _owner_by(self, like: Config | None) -> tuple[str, ...]:
+        usual = _CONTROLLER_OWNER if self._members.fleet.controller else DEFAULT_OWNER
+        return usual if like is None else like.owner
+
     async def read_database(self, gateway: Gateway, like: Config | None = None) -> None:
         """Refresh what stands in for a database gateway's hash. `like` decides what is ours."""
-        if like is None and (choices := desired_revisions(self._journal.ledger, gateway.database)):
-            like = await self._journal.config_of(choices[0])
-        if like is None and self._source:
-            like = self._source.config
-        usual = _CONTROLLER_OWNER if self._members.fleet.controller else DEFAULT_OWNER
-        owner = usual if like is None else like.owner
-        started = asyncio.get_running_loop().time()
+        like = await self._like(gateway.database) if like is None else like
+        owner, last = self._owner_by(like), gateway.owned
+        started, now = asyncio.get_running_loop().time(), time.time()
         generation = self._journal.ledger.database_generation
-        tables = await read_owned(gateway.admin, owner, like.tables if like else ())
-        if gateway.owned and (gateway.owned.tables, gateway.owned.config.owner) == (tables, owner):
-            config = gateway.owned.config
+        tables = (await read_live(gateway.admin, like.tables if like else ())).tables
+        if last and (last.tables, last.config.owner) == (tables, owner):
+            config, whole = last.config, last.whole
         else:
             plugins = {str(row.get("name")) for row in tables.get("plugins", ())}
             profile = await self._profiles.read(gateway, _used(tables), plugins)
-            shapes = self._profiles.shapes
-            config = await asyncio.to_thread(as_config, tables, profile, shapes, owner, time.time())
-            await asyncio.to_thread(lambda: config.digest)
+            facts = tables, profile, self._profiles.shapes
+            config, whole = await asyncio.to_thread(as_config, *facts, owner, time.time()), None
+            if not all(has_tags(row, owner) for rows in tables.values() for row in rows):
+                whole = await asyncio.to_thread(as_config, *facts, (), time.time())
+            await asyncio.to_thread(lambda: (config.digest, whole and whole.digest))
         if not gateway.owned or gateway.owned.read_at <= started:
-            gateway.owned = Owned(tables, config, started, generation)
+            gateway.owned = owned = Owned(tables, config, whole, started, generation)
+            if await self._others.note(gateway, owned, now):
+                await self.tidy()
 
     async def record(self, gateway: Gateway) -> None:
         """Make sure that history has what the gateway runs. No hash is read twice."""

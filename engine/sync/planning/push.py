@@ -74,6 +74,11 @@ class PushPlanner:
                 notes.append(
                     f"The owner tags change: what is tagged {', '.join(owner)} stays as it is."
                 )
+        notes += [
+            f"Others own {count(len(others), 'entity', 'entities')} in the database "
+            f"({others.owners}). kongtui does not change those."
+            for others in layout.others.values()
+        ]
         if not known:
             notes += self._stage_notes(steps, scope.gateways)
         return Plan(
@@ -83,6 +88,7 @@ class PushPlanner:
             config=reading.whole,
             steps=steps,
             sets=tuple(layout.sets),
+            others=tuple(layout.others.values()),
             findings=reading.findings_with([*layout.findings, *guards]),
             notes=(*notes, *scope.notes(trial=scope.narrowed and not repair)),
             staged=not known,
@@ -140,6 +146,7 @@ class PushPlanner:
             config=await self._journal.config_of(revision),
             steps=scope.with_skipped(steps | layout.steps),
             sets=tuple(layout.sets),
+            others=tuple(layout.others.values()),
             findings=tuple(layout.findings),
             notes=scope.notes(trial=False),
             repair=scope.narrowed or ledger.wanted is not None or bool(revision.databases),

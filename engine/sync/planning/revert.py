@@ -16,6 +16,7 @@ from engine.sync.decide.desired import (
     failed_attempt,
     is_bad,
     left_behind,
+    own_revision,
     revert_aim,
     revert_choices,
     revision_of,
@@ -87,6 +88,13 @@ class RevertPlanner:
             hint = "It is not restored: it stays as it is now. Push its plain secret afterwards."
             warnings += [replace(f, severity="warning", hint=hint) for f in lost]
         layout.skip_refusers()
+        idle = all(step.action == "unchanged" for step in layout.steps.values())
+        if to is None and idle and course.current and course.current.number in course.leaving:
+            message = (
+                f"A revert of r{course.current.number} would change nothing: "
+                f"r{target.number} is the same config on these gateways."
+            )
+            raise KongtuiError(message, _PICK)
 
         unaimed = [gateway.name for gateway in scope.gateways if gateway not in sent]
         # One database's revision cannot become the fleet's while others stay as they are.
@@ -145,7 +153,9 @@ class RevertPlanner:
         undone = attempt or current
         aims = self._aims(scope, target, undone)
         if undone and undone.digest and not attempt:
-            aims |= await self._under_the_same_owner(aims, undone)
+            for gateway, aim in aims.items():
+                if gateway.database:
+                    aims[gateway] = await self._database_aim(gateway.database, aim, undone)
         # Emptying the databases while the other gateways keep the config would undo nothing.
         split = len(aims) < len(scope.gateways) and not any(aim.entities for aim in aims.values())
         if aims and split:
@@ -168,6 +178,10 @@ class RevertPlanner:
         if target.outcome == "rejected":
             message = f"r{number} was rejected, so it is no place to revert to: {target.problem}"
             raise BadInput(message, _PICK)
+        if target.databases and not (await self._journal.config_of(target)).owner:
+            message = f"r{number} records entities that others own, and kongtui never writes those."
+            hint = f"To take them over, push the output of `kongtui export {number}` with --adopt."
+            raise BadInput(message, hint)
         if not (aims := self._aims(scope, target, None)):
             raise BadInput(f"r{number} is meant for no gateway that can be written to.", _PICK)
         current = commonest(ledger, list(self._running(scope).values()))
@@ -182,23 +196,25 @@ class RevertPlanner:
         aims = {g: revert_aim(ledger, g.database, target, undone) for g in scope.gateways}
         return {gateway: aim for gateway, aim in aims.items() if aim}
 
-    async def _under_the_same_owner(
-        self, aims: dict[Gateway, Revision], undone: Revision
-    ) -> dict[Gateway, Revision]:
-        """A revision with other owner tags would not touch what this one wrote to a database."""
-        journal, found = self._journal, {}
-        owner = (await journal.config_of(undone)).owner
-        for gateway, aim in aims.items():
-            if gateway.database and (await journal.config_of(aim)).owner != owner:
-                for earlier in reversed(journal.ledger.revisions):
-                    own = gateway.database in earlier.databases and not is_bad(earlier)
-                    if (
-                        own or (earlier.outcome == "valid" and earlier.pushed)
-                    ) and earlier.number < undone.number:
-                        if (await journal.config_of(earlier)).owner == owner:
-                            found[gateway] = earlier
-                            break
-        return found
+    async def _database_aim(self, database: str, aim: Revision, undone: Revision) -> Revision:
+        """`aim`, unless it would delete what `undone` adopted, or not reach what it wrote."""
+        journal = self._journal
+        old, new = await journal.config_of(aim), await journal.config_of(undone)
+        own = own_revision(journal.ledger, database, undone)
+        if own and own.number > aim.number:
+            held = await journal.config_of(own)
+            adopted = (e for e in held if e.key in new.of(e.type) and e.key not in old.of(e.type))
+            if held.owner == new.owner and any(adopted):
+                return own
+        if set(old.owner) <= set(new.owner):
+            return aim
+        for earlier in reversed(journal.ledger.revisions):
+            seen = database in earlier.databases and not is_bad(earlier)
+            usable = seen or (earlier.outcome == "valid" and earlier.pushed)
+            if usable and earlier.number < undone.number:
+                if (await journal.config_of(earlier)).owner == new.owner:
+                    return earlier
+        return aim
 
     async def _before(self, current: Revision, gateways: list[Gateway]) -> Revision | None:
         """The newest earlier revision that would change anything."""

@@ -9,6 +9,7 @@ from engine.compat.profile import Profile
 from engine.config.diff import Change, diff
 from engine.config.finding import Finding, errors, merged, worst_first
 from engine.config.model import Config, Entity
+from engine.config.owners import Others, with_tags
 from engine.errors import KongtuiError
 from engine.history.journal import Journal
 from engine.sync.decide.guards import delete_guard
@@ -30,6 +31,8 @@ class Layout:
     sets: list[ChangeSet] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)
     guards: list[Finding] = field(default_factory=list)
+    others: dict[str, Others] = field(default_factory=dict)
+    """By the digest of the whole database, since nodes may share one."""
 
     def add_changes(self, names: Sequence[str], changes: Sequence[Change]) -> None:
         for index, other in enumerate(self.sets):
@@ -65,6 +68,7 @@ class _Difference:
     before: Config
     changes: Sequence[Change]
     findings: Sequence[Finding] = ()
+    writes: bool = True
 
 
 class StepPlanner:
@@ -137,6 +141,7 @@ class StepPlanner:
         async def add(gateway: Gateway, desired: Desired) -> None:
             try:
                 layout.steps[gateway.name], found = await self._step(gateway, desired, shared)
+                await self._add_others(layout, gateway, config, found)
             except KongtuiError as error:
                 layout.steps[gateway.name] = Step(gateway.name, "skip", error.message)
             else:
@@ -160,6 +165,18 @@ class StepPlanner:
             )
         return differences
 
+    async def _add_others(
+        self, layout: Layout, gateway: Gateway, config: Config, found: _Difference | None
+    ) -> None:
+        owned = gateway.owned
+        if not owned or (owned.whole is None and owned.config.owner == config.owner):
+            return
+        whole = owned.whole or await asyncio.to_thread(with_tags, owned.config)
+        adopted = {(entity.type, entity.id) for entity in found.before} if found else set()
+        masker = self._secrets.masker(whole, config)
+        if others := await asyncio.to_thread(Others, whole, config.owner, masker, adopted):
+            layout.others[whole.digest] = others
+
     async def _step(
         self, gateway: Gateway, desired: Desired, shared: Memo[_Difference]
     ) -> tuple[Step, _Difference | None]:
@@ -169,7 +186,7 @@ class StepPlanner:
             return Step(name, "unchanged", desired=desired, config_key=gateway.config_key), None
         if gateway.has_database:
             found = await self._database_difference(gateway, config)
-            if not (torn or found.changes or errors(found.findings)):
+            if not (torn or found.writes or errors(found.findings)):
                 return Step(name, "unchanged", desired=desired, config_key=gateway.config_key), None
             return Step(name, "write", desired=desired, before=found.before), found
         digest = gateway.content(self._journal.ledger)
@@ -190,9 +207,9 @@ class StepPlanner:
     async def _database_difference(self, gateway: Gateway, config: Config) -> _Difference:
         plan = await self._databases.plan(gateway, config)
         masker = self._secrets.masker(plan.before, config)
-        changes = await asyncio.to_thread(diff, plan.before, plan.after, masker)
+        changes = await asyncio.to_thread(plan.changes, masker)
         findings = await self._secrets.masked(plan.findings, config, plan.before)
-        return _Difference(plan.before, changes, findings)
+        return _Difference(plan.before, changes, findings, bool(plan.writes))
 
 
 def _alike(one: Change, other: Change) -> bool:

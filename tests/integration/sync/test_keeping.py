@@ -111,7 +111,7 @@ async def test_drift_is_shown_and_saved_but_left_until_a_push(bench):
 
     assert bench.results(await bench.push()) == ["unchanged", "applied"]
     assert posts(a, b) == [1, 2]
-    assert "/hotfix" in await engine.inspector.export("2")
+    assert "/hotfix" in (await engine.inspector.exporter.for_kong("2")).text
 
 
 async def test_self_heal_overwrites_drift_after_saving_it(bench):

@@ -105,7 +105,9 @@ async def test_a_custom_plugins_schema_is_each_gateways_own(bench):
 async def test_a_secret_that_only_a_custom_schema_marks_stays_masked_with_no_gateway(bench):
     await bench.gateways(Gateway(plugins=custom(sauce={"type": "string", "encrypted": True})))
     await bench.push(shop(plugins=[{"name": "team-auth", "config": {"sauce": "planted-marker"}}]))
-    assert "planted-marker" not in await (await bench.open()).inspector.export("1")
+    assert (
+        "planted-marker" not in (await (await bench.open()).inspector.exporter.for_kong("1")).text
+    )
 
 
 async def test_nodes_of_one_database_are_written_once_and_separate_ones_each(bench):

@@ -30,6 +30,7 @@ def emitted_in(tree):
         args = [constants.get(getattr(arg, "id", None), arg) for arg in call.args]
         words = [arg.value if isinstance(arg, ast.Constant) else None for arg in args]
         name = ast.unparse(call.func).rpartition(".")[2]
+        words = words[1:] if name == "at" else words  # It takes a line first.
         if not words:
             continue
         if words[0] in SEVERITIES or name in ("finding", "Finding", "Problem"):

@@ -140,3 +140,34 @@ def test_a_custom_table_is_the_same_nested_flat_or_as_custom_entities():
     configs = [config(text) for text in spellings]
     assert len({loaded.digest for loaded in configs}) == 1
     assert len(configs[0].of("team_pins")) == 1
+
+
+def test_kongs_own_export_leaves_the_clusters_id_alone():
+    loaded = load("""
+        _format_version: "3.0"
+        _transform: false
+        parameters: [{key: cluster_id, created_at: ~, value: 00000000-0000-4000-8000-000000000099}]
+        services: [{name: shop, host: shop.test}]
+    """)
+    assert list(loaded.config.tables) == ["services"]
+    assert [(f.severity, f.rule) for f in loaded.findings] == [("note", "parameters")]
+
+
+@pytest.mark.parametrize(("minute", "severity", "count"), [(5, "warning", 1), (6, "error", 2)])
+def test_a_plugin_written_inside_and_at_the_top_counts_once_if_equal(minute, severity, count):
+    loaded = load(f"""
+        services:
+        - {{name: shop, host: shop.test, plugins: [{{name: rate-limiting, config: {{minute: 5}}}}]}}
+        plugins: [{{name: rate-limiting, service: shop, config: {{minute: {minute}}}}}]
+    """)
+    assert [(f.severity, f.rule) for f in loaded.findings] == [(severity, "duplicate")]
+    assert len(loaded.config.of("plugins")) == count
+
+
+@pytest.mark.parametrize("header", ["", "_transform: false"])
+def test_a_hash_whose_consumer_has_no_id_is_reported(header):
+    login = f"basicauth_credentials: [{{username: ann, password: {'a' * 40}}}]"
+    (finding,) = load(f"{header}\nconsumers: [{{username: ann, {login}}}]").findings
+    assert (finding.rule, "deck gateway dump --with-id" in finding.hint) == ("password-hash", True)
+    with_id = f"consumers: [{{username: ann, id: 00000000-0000-4000-8000-000000000001, {login}}}]"
+    assert load(f"_transform: false\n{with_id}").findings == ()

@@ -150,7 +150,7 @@ def test_a_password_equals_its_hash_of_either_kind(algorithm):
     text = "consumers: [{username: a, basicauth_credentials: [{username: a, password: %s}]}]"
     plain = config(text % "sesame")
     digest = algorithm(f"sesame{plain.of('consumers')['a'].id}".encode()).hexdigest()
-    hashed = config("_transform: false\n" + text % digest)
+    hashed = loaded("_transform: false\n" + text % digest).config
     assert same(plain, hashed)
     assert not same(config(text % "other"), hashed)
 

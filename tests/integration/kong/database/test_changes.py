@@ -8,9 +8,9 @@ from engine.compat.render import settle
 from engine.config.diff import diff
 from engine.config.finding import errors
 from engine.config.model import DEFAULT_OWNER, Config
+from engine.config.owners import owner_of
 from engine.config.secrets import Masker
 from engine.errors import Refused
-from engine.kong.database.others import owner_of
 from tests.integration.kong.database.configs import (
     SEEDS,
     an_id,
