@@ -1,0 +1,169 @@
+"""Who may send a request: one consumer and one address of each kind that plugins tell apart."""
+
+import base64
+import ipaddress
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from engine.config.mask import is_reference
+from engine.config.model import Entity
+from engine.config.values import texts
+from engine.routing import catalog, solver
+from engine.routing.authentication import key_names
+from engine.routing.behaviours import Network, networks
+from engine.routing.changes import Changes
+from engine.routing.consumers import login_of
+from engine.routing.effects import behaviour
+from engine.routing.passage import settings_of
+from engine.routing.plugins import name_of
+from engine.routing.request import Request
+
+ANYONE = "any-user"
+"""For plugins that keep their users outside Kong."""
+
+
+@dataclass(frozen=True)
+class Client:
+    consumer: str
+    credentials: tuple[Entity, ...]
+    alike: tuple[str, ...]
+    """The consumers that it stands for."""
+
+    def sending(self, request: Request, plugins: Sequence[Entity]) -> Request:
+        """The request with its credentials, where the first plugin to read each looks for it."""
+        proofs, secrets = [], set()
+        for credential in self.credentials:
+            reader = next(
+                p for p in plugins if catalog.CREDENTIALS.get(name_of(p)) == credential.type
+            )
+            settings, login = settings_of(reader), login_of(credential)
+            password = str(credential.fields.get("password"))
+            if name_of(reader).startswith("key-auth") and (names := key_names(settings)):
+                secrets.add(login)
+                if settings.get("key_in_header") is not False:
+                    request = request.with_headers((names[0], login))
+                    continue
+                if settings.get("key_in_query") is not False:
+                    request = request.with_argument(names[0], login)
+                    continue
+            elif name_of(reader) == "basic-auth" and not (
+                credential.hashed or is_reference(password)
+            ):
+                header = "Basic " + base64.b64encode(f"{login}:{password}".encode()).decode()
+                secrets.add(header)
+                request = request.with_headers(("Authorization", header))
+                continue
+            proofs.append(credential)
+        return replace(
+            request, consumer=self.consumer, credentials=tuple(proofs), secrets=frozenset(secrets)
+        )
+
+
+class Clients:
+    """Only those of the config before. A new consumer or key is let in on purpose."""
+
+    def __init__(self, changes: Changes) -> None:
+        self._changes = changes
+        self._sides = changes.before, changes.after
+        self._consumers: dict[object, list[Client]] = {}
+        self._addresses: dict[object, list[str | None]] = {}
+
+    def consumers(
+        self, routes: Sequence[Entity | None], plugins: Sequence[Entity], *, changed: bool = False
+    ) -> list[Client]:
+        """`routes` is one for each table. With `changed`, only consumers that have changed."""
+        names = {name_of(plugin) for plugin in plugins}
+        if names.isdisjoint(catalog.AUTHENTICATION):
+            return []
+        types = frozenset(catalog.CREDENTIALS[n] for n in names if n in catalog.CREDENTIALS)
+        external = not names.isdisjoint(catalog.EXTERNAL_AUTHENTICATION)
+        pairs = list(zip(self._sides, routes, strict=True))
+        personal = [side.plugins.personal_places(route) if route else () for side, route in pairs]
+        acls = [p for p in plugins if name_of(p) == "acl"]
+        acls += [p for side, route in pairs if route for p in side.plugins.personal(route, "acl")]
+        groups = frozenset(
+            group for p in acls for n in ("allow", "deny") for group in texts(settings_of(p).get(n))
+        )
+        key = types, external, groups, changed, *personal
+        if key not in self._consumers:
+            everyone = self._sides[0].config.of("consumers").keys()
+            classes: dict[object, list[tuple[str, tuple[Entity, ...]]]] = {}
+            for name in sorted(self._changes.consumers & everyone) if changed else everyone:
+                for held in self._holdings(name, types, external):
+                    standing = self._standing(name, held, groups, routes)
+                    classes.setdefault(standing, []).append((name, held))
+            found = [Client(*each[0], tuple(dict(each))) for each in classes.values()]
+            self._consumers[key] = found + [Client(ANYONE, (), ())] * (external and not changed)
+        return self._consumers[key]
+
+    def _holdings(
+        self, consumer: str, types: frozenset[str], external: bool
+    ) -> Iterator[tuple[Entity, ...]]:
+        """Each credential alone, and together with one of every other type."""
+        owned = self._sides[0].consumers.credentials.get(consumer, ())
+        usable = [credential for credential in owned if credential.type in types]
+        firsts = {credential.type: credential for credential in reversed(usable)}
+        for credential in usable:
+            if len(firsts) > 1:
+                yield tuple((firsts | {credential.type: credential}).values())
+            yield (credential,)
+        if external and not usable:
+            yield ()
+
+    def _standing(
+        self,
+        consumer: str,
+        held: tuple[Entity, ...],
+        groups: frozenset[str],
+        routes: Sequence[Entity | None],
+    ) -> object:
+        """Equal for consumers whose requests have the same fate."""
+        facts: list[object] = [credential.type for credential in held]
+        if consumer in self._changes.consumers:
+            after = self._sides[1].consumers
+            for own in map(after.accepting, held):
+                facts.append(own and (after.key_of(own) == consumer or after.key_of(own)))
+        for side, route in zip(self._sides, routes, strict=True):
+            own_groups = side.consumers.acl_groups.get(consumer, ())
+            facts += bool(own_groups), groups.intersection(own_groups)
+            facts.append(frozenset(side.consumers.consumer_groups.get(consumer, ())))
+            for plugin in side.plugins.around(route, consumer) if route else ():
+                passing = name_of(plugin) in catalog.PASSING
+                place = bool(plugin.fields.get("route")), bool(plugin.fields.get("service"))
+                facts.append((name_of(plugin) if passing else behaviour(plugin), place))
+        return tuple(facts)
+
+    def addresses(self, plugins: Iterable[Entity]) -> list[str | None]:
+        """Those that most restrictions let in come first."""
+        distinct = {behaviour(p): p for p in plugins if name_of(p) == "ip-restriction"}
+        key = frozenset(distinct)
+        if not key:
+            return [None]
+        if key not in self._addresses:
+            rules = [(_Ranges(p, "allow"), _Ranges(p, "deny")) for p in distinct.values()]
+            found: dict[tuple[bool, ...], str | None] = {}
+            for address in solver.addresses(n for rule in rules for r in rule for n in r.networks):
+                verdicts = tuple(
+                    not deny.has(address) and (not allow.networks or allow.has(address))
+                    for allow, deny in rules
+                )
+                found.setdefault(verdicts, str(address))
+            self._addresses[key] = [found[v] for v in sorted(found, key=sum, reverse=True)]
+        return self._addresses[key]
+
+
+class _Ranges:
+    """Asks once for each length of prefix, as a list can have thousands of networks."""
+
+    def __init__(self, plugin: Entity, field: str) -> None:
+        self.networks: list[Network] = networks(plugin, field)
+        self._starts: dict[tuple[int, int], set[int]] = {}
+        for network in self.networks:
+            free = network.max_prefixlen - network.prefixlen
+            self._starts.setdefault((network.version, free), set()).add(int(network[0]) >> free)
+
+    def has(self, address: ipaddress.IPv4Address | ipaddress.IPv6Address) -> bool:
+        return any(
+            version == address.version and int(address) >> free in starts
+            for (version, free), starts in self._starts.items()
+        )

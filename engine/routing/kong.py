@@ -1,0 +1,63 @@
+"""What routing needs to know of a gateway's build."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+from engine.config.schema import Schemas
+
+
+class _Build(Protocol):
+    @property
+    def release(self) -> tuple[int, int]: ...
+    @property
+    def router_flavor(self) -> str: ...
+    @property
+    def plugins(self) -> tuple[tuple[str, int | None], ...]: ...
+    @property
+    def dbless(self) -> bool: ...
+    @property
+    def role(self) -> str: ...
+
+
+class Profile(Protocol):
+    """`engine.compat.profile.Profile`, which is in a layer above this one."""
+
+    @property
+    def build(self) -> _Build: ...
+    @property
+    def schemas(self) -> Schemas: ...
+
+
+@dataclass(frozen=True)
+class Kong:
+    """Equal for gateways that treat every request alike."""
+
+    release: tuple[int, int]
+    flavor: str
+    priorities: tuple[tuple[str, int | None], ...] = ()
+    derives_ids: bool = True
+    """A named route's id follows from its name. A database keeps whatever id it has."""
+    protocols: tuple[str, ...] = ("http", "https")
+    """Those of a route that names none."""
+
+    @classmethod
+    def of(cls, profile: Profile) -> "Kong":
+        build, routes = profile.build, profile.schemas.of("routes")
+        field = routes.fields.get("protocols") if routes else None
+        protocols = tuple(field.default) if field and field.default else cls.protocols
+        derives_ids = build.dbless and build.role != "data_plane"
+        return cls(build.release, build.router_flavor, build.plugins, derives_ids, protocols)
+
+    @property
+    def traditional(self) -> bool:
+        return self.flavor == "traditional"
+
+    @property
+    def ranks_as_measured(self) -> bool:
+        """Whether the later routers of this release are known to rank as those of 3.4 and 3.9."""
+        return (3, 4) <= self.release <= (3, 9)
+
+    @property
+    def port_field(self) -> str:
+        """From 3.6, a request with no port in its Host header has the listener's port."""
+        return "net.dst.port" if self.release >= (3, 6) and not self.traditional else "host.port"
