@@ -117,7 +117,12 @@ def combine(config: Config, verdicts: Sequence[tuple[Profile, Sequence[str], Ver
         message = stem_finding.message + who
         merged.append(replace(members[0][2], message=message, gateways=gateways))
     everyone = _in_order(names for _, names, _ in verdicts)
-    merged += (replace(f, gateways=everyone) for f in difference_findings(config, profiles))
+    for finding in difference_findings(config, profiles):
+        values = tuple(
+            (value, _in_order(names for profile, names, _ in verdicts if profile.key in keys))
+            for value, keys in finding.values
+        )
+        merged.append(replace(finding, gateways=everyone, values=values))
     return Report(worst_first(merged), {profile.key: verdict for profile, _, verdict in verdicts})
 
 

@@ -88,11 +88,19 @@ def _defaults(
             f"is not set, and {_each_default(defaults, profiles)}",
             "Set it, to have the same behaviour everywhere.",
             "",
+            _values({p: "unset" if v is None else shown(v) for p, v in defaults.items()}),
         )
         names = {old: new for old, new in renames.items() if new == path}
         yield from (
             (e, problem) for e in entities if value_at(moved(e.fields, names), path) is OMIT
         )
+
+
+def _values(by_profile: Mapping[Profile, str]) -> tuple[tuple[str, tuple[str, ...]], ...]:
+    return tuple(
+        (value, tuple(profile.key for profile, own in by_profile.items() if own == value))
+        for value in dict.fromkeys(by_profile.values())
+    )
 
 
 def _agree(defaults: list[Any]) -> bool:
@@ -138,6 +146,7 @@ def _order(
         name: {ranks[name] for ranks in priorities.values() if name in ranks} for name in by_plugin
     }
     swapped: dict[tuple[str, str], list[str]] = {}
+    turns: dict[str, dict[Profile, str]] = {}
     for pair in combinations(sorted(name for name in by_plugin if moves[name]), 2):
         # The plugin whose priority moved furthest is the one to name.
         other, mover = sorted(pair, key=lambda name: max(moves[name]) - min(moves[name]))
@@ -147,10 +156,12 @@ def _order(
         if before and after and _meet(config, by_plugin[mover], by_plugin[other]):
             where = f"on {versions(before, profiles)}, but later on {versions(after, profiles)}"
             swapped.setdefault((mover, where), []).append(other)
+            turns[where] = dict.fromkeys(before, "runs first") | dict.fromkeys(after, "runs later")
     for (mover, where), others in swapped.items():
         hint = "Make sure that neither relies on what the other does."
         text = f"runs before {listed(others)} {where}"
-        yield by_plugin[mover][0], warning("plugin-order", "", text, hint, "")
+        problem = warning("plugin-order", "", text, hint, "")
+        yield by_plugin[mover][0], problem._replace(values=_values(turns[where]))
 
 
 def _meet(config: Config, first: list[Entity], second: list[Entity]) -> bool:
@@ -179,9 +190,10 @@ def _routers(config: Config, profiles: Sequence[Profile]) -> Iterator[tuple[Enti
         return
     where = f"on {versions(old, profiles)}, but loses them on {versions(new, profiles)}"
     hint = "Give the two the same kinds of matcher, or keep their paths apart."
+    values = _values(dict.fromkeys(old, "wins") | dict.fromkeys(new, "loses"))
     for winner, rival in router_disagreements(config):
         text = f"wins requests from {config.label(rival)} {where}"
-        yield winner, warning("route-order", "", text, hint, "")
+        yield winner, warning("route-order", "", text, hint, "")._replace(values=values)
 
 
 def _untouched(config: Config, profiles: Sequence[Profile]) -> Iterator[Finding]:
@@ -190,4 +202,8 @@ def _untouched(config: Config, profiles: Sequence[Profile]) -> Iterator[Finding]
     if unused:
         names = listed(unused if len(unused) < 5 else [*unused[:3], f"{len(unused) - 3} more"])
         message = f"Only some gateways have the plugins {names}. This config does not use them."
-        yield Finding("note", "unused-difference", message, "Nothing to do.")
+        has = {
+            profile: f"has {len(own.intersection(unused))} of {len(unused)}"
+            for profile, own in zip(profiles, installed, strict=True)
+        }
+        yield Finding("note", "unused-difference", message, "Nothing to do.", values=_values(has))

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from engine.config.finding import Finding, Severity
@@ -23,6 +24,8 @@ class Problem(NamedTuple):
     hint: str
     before_version: str = "on"
     """The word between the text and the gateway's version. Empty if the version is no matter."""
+    values: tuple[tuple[str, tuple[str, ...]], ...] = ()
+    """As in `Finding`, but with the keys of profiles."""
 
     def under(self, name: object) -> "Problem":
         return self._replace(path=dotted(name, self.path))
@@ -78,9 +81,10 @@ class Collector:
             f"{problem.before_version} {self._version}" if problem.before_version else "",
         ]
         message = " ".join(filter(None, words))
-        return self._config.finding(
+        finding = self._config.finding(
             problem.severity, problem.rule, entity, problem.path or None, message, problem.hint
         )
+        return replace(finding, values=problem.values)
 
 
 def subject(entity: Entity) -> str:

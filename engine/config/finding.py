@@ -20,6 +20,8 @@ class Finding:
     field: str | None = None
     file: str | None = None
     line: int | None = None
+    values: tuple[tuple[str, tuple[str, ...]], ...] = ()
+    """Where gateways differ: each value in a few words, and the gateways that have it."""
 
     @property
     def place(self) -> str:

@@ -13,18 +13,26 @@ from engine.sync.words import count
 from tui import words
 from tui.keys import keymap
 from tui.screens.operations import OperatingPage, write_keys
-from tui.text import Line, Span, join, matches, plain
+from tui.text import Line, Span, fit, join, matches, plain
 from tui.widgets.prose import Prose
 from tui.widgets.table import Column, Table
 
 _VERDICTS: dict[str, Span] = {
     "refused": ("✗", "bad"),
-    "differs": ("▲", "warn"),
-    "warning": ("!", "warn"),
+    "affected": ("▲", "warn"),
     "rewritten": ("≈", "info"),
     "not checked": ("?", "warn"),
-    "same": ("=", "dim"),
+    "ok": ("✓", "dim"),
 }
+_EFFECTS = {
+    "no-effect": "ignored",
+    "route-tie": "by chance",
+    "generated-value": "random",
+    "certificate-expiry": "expiry",
+    "upgrade": "changed",
+}
+"""What happens on an affected profile, by rule."""
+_VALUE_WIDTH = 20
 
 
 @dataclass(frozen=True)
@@ -52,19 +60,29 @@ def _profiles(gateways: Sequence[GatewayView]) -> list[Profile]:
 
 def _verdict(profile: Profile, finding: Finding) -> str:
     if finding.gateways and profile.names.isdisjoint(finding.gateways):
-        return "same" if profile.known else "not checked"
+        return "ok" if profile.known else "not checked"
     if finding.severity == "error":
         return "refused"
     if finding.rule in ("rewritten", "not-checked"):
         return finding.rule.replace("-", " ")
-    return "differs" if finding.gateways else "warning"
+    return "affected"
+
+
+def _value(profile: Profile, finding: Finding) -> str | None:
+    found = (value for value, names in finding.values if not profile.names.isdisjoint(names))
+    return next(found, "not there") if finding.values and profile.known else None
 
 
 def _cell(profile: Profile, brief: bool, finding: Finding) -> Line:
     verdict = _verdict(profile, finding)
     sign, tone = _VERDICTS[verdict]
-    quiet = finding.severity == "note" and verdict in ("differs", "warning")
-    return [(f"  {sign}" if brief else f"{sign} {verdict}", "dim" if quiet else tone)]
+    if finding.severity == "note" and verdict == "affected":
+        tone = "dim"
+    if value := _value(profile, finding):
+        widest = max(len(profile.title), 10) if brief else _VALUE_WIDTH
+        return fit([(value, tone)], min(len(value), widest))
+    word = _EFFECTS.get(finding.rule, verdict) if verdict == "affected" else verdict
+    return [(f"  {sign}" if brief else f"{sign} {word}", tone)]
 
 
 def _title(finding: Finding) -> Line:
@@ -82,7 +100,7 @@ def _in_full(finding: Finding) -> list[Line]:
 
 
 class ConflictsScreen(OperatingPage):
-    TITLE = "Conflicts"
+    TITLE = "Check"
     BINDINGS = keymap(*write_keys("the fleet")[:2])
 
     def __init__(self) -> None:
@@ -118,11 +136,11 @@ class ConflictsScreen(OperatingPage):
         elif snapshot.findings:
             notice = words.empty("No finding matches the filter.")
         else:
-            notice = [words.said(("✓", "good"), f"No conflicts in {snapshot.checked}.")]
+            notice = [words.said(("✓", "good"), f"No findings in {snapshot.checked}.")]
         self._table.show(self._shown, notice)
         counts = Counter(finding.severity for finding in self._shown)
         tally = [count(counts[level], level) for level in SEVERITIES if counts[level]]
-        about = f"Conflicts in {snapshot.checked}" if snapshot.checked else "Conflicts"
+        about = f"Findings in {snapshot.checked}" if snapshot.checked else "Findings"
         self._table.name_as(" · ".join([about, *tally]))
         signs = [words.said(sign, name, "dim") for name, sign in _VERDICTS.items()]
         self._legend.show([join(signs, "  ")] if brief and self._shown else [])

@@ -35,7 +35,7 @@ class FleetScreen(OperatingPage):
         *write_keys("the marked gateways, or the fleet"),
         key("h", "history", "history", "List the revisions, and roll back to one.", show=True),
         key("d", "diff", "diff", "Compare the gateway with its peers or the source.", show=True),
-        key("c", "conflicts", "conflicts", "Show the findings for each profile.", show=True),
+        key("c", "conflicts", "check", "Show the findings for each Kong version.", show=True),
         key("enter", "open", "detail", "Open the gateway, or unfold the group."),
         key("b", "browse", "browse", "Look through the gateway's config.", show=True),
         key("e", "events", "events", "Read the event log.", show=True),

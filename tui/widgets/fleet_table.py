@@ -130,9 +130,9 @@ class FleetTable(Table[Row]):
         def pod(cell: Callable[[Any], str]) -> Callable[[Row], Line]:
             return lambda r: [(cell(r.gateway.pod), "dim")] if r.gateway.pod and not r.group else []
 
-        def conflicts(row: Row) -> Line:
+        def findings(row: Row) -> Line:
             worst = max(row.members, key=lambda g: (g.errors, g.warnings))
-            return cells.conflicts(worst, brief=not wide)
+            return cells.findings(worst, brief=not wide)
 
         return [
             Column(" ", self._mark, optional=True),
@@ -144,7 +144,7 @@ class FleetTable(Table[Row]):
             Column("REV", _shared("revision", cells.revision)),
             Column("HEALTH", lambda r: cells.health(r.gateway, now if wide else None)),
             Column("SYNC", lambda r: cells.sync(r.gateway)),
-            Column("CONFLICTS" if wide else "CONFL", conflicts),
+            Column("FINDINGS" if wide else "CHECK", findings),
             Column("REQ/S", lambda r: trend(r.members, "rate"), spare=2),
             Column("CONNECTIONS", lambda r: trend(r.members, "connections"), spare=5),
             Column("MEMORY MiB", lambda r: trend(r.members, "memory"), spare=6),

@@ -60,7 +60,7 @@ def revision(gateway: GatewayView) -> Line:
     return [("?", "warn")] if gateway.sync == "drifted" else NOTHING
 
 
-def conflicts(gateway: GatewayView, *, brief: bool = False) -> Line:
+def findings(gateway: GatewayView, *, brief: bool = False) -> Line:
     parts: list[Line] = []
     for level, number in (("error", gateway.errors), ("warning", gateway.warnings)):
         sign, tone = words.LEVELS[level]

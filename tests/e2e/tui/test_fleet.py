@@ -1,5 +1,7 @@
 """The first screen, and the screens that only look."""
 
+import re
+
 import pytest
 from textual import events
 
@@ -199,3 +201,13 @@ async def test_no_color_leaves_all_colour_out(folder, monkeypatch, no_color):
         styles = [s.style for line in ui.app.screen._compositor.render_strips() for s in line]
     colours = [c for style in styles if style for c in (style.color, style.bgcolor) if c]
     assert all(colour.is_default for colour in colours) == no_color
+
+
+async def test_the_check_shows_each_versions_own_value(folder):
+    source = GOOD + "plugins:\n  - name: prometheus\n"
+    fleet = Gateway("3.9"), Gateway("2.8")
+    async with console(folder, *fleet, source=source, size=(80, 24)) as ui:
+        await ui.press("c", "/", *"latency", "enter")
+        await ui.see("Findings in kong.yaml · 1 warning")
+        assert ui.line_with("FINDING ").split()[1:3] == ["3.9.3", "2.8.5"]
+        assert re.search(r" false +true\b", ui.line_with("▌"))

@@ -12,7 +12,7 @@ ROUTES = {
     "Gateway": ["enter"],
     "History": ["h"],
     "Diff": ["d"],
-    "Conflicts": ["c"],
+    "Check": ["c"],
     "Config browser": ["b"],
     "Events": ["e"],
     "Alerts": ["!"],
@@ -66,7 +66,7 @@ async def tour(ui, entities):
         (["D"], "changed"),
         (["p"], "changed"),
         (["h"], "History"),
-        (["c"], "Conflicts"),
+        (["c"], "Findings"),
         (["e"], "Events"),
         (["!"], "Alerts"),
     ):
