@@ -90,10 +90,10 @@ def changes(sets: Sequence[ChangeSet], limit: int | None = None, *, err: bool = 
         tally = ", ".join(f"{number} to {action}" for action, number in counts.items())
         say(f"{some(group.gateways)}: {tally}" if group.gateways else tally, err=err)
         for change in group.changes[:limit]:
-            label = f"{kind_of(change.type).singular} {change.name}"
+            label = f"{kind_of(change.type).singular} {change.title}"
             label += f"  [{owner}]" if (owner := group.owner_of(change)) else ""
             say(f"  {_SIGNS[change.action]} {label}", tone=change.action, err=err)
-            for field in change.fields if change.action != "delete" else ():
+            for field in change.fields_for_people if change.action != "delete" else ():
                 was = f"{_value(field.before)} -> " if change.action == "update" else ""
                 say(f"      {field.path}: {was}{_value(field.after)}", err=err)
         if limit and len(group.changes) > limit:

@@ -1,9 +1,12 @@
 """A config as a tree to look through: routes under their service, plugins under their route."""
 
+import time
 from collections import defaultdict
 from collections.abc import Container, Iterator
 from dataclasses import dataclass, field
 
+from engine.config.certificate import certificate_of, time_left
+from engine.config.edit import is_out, termination_of
 from engine.config.k8s import kubernetes_object
 from engine.config.kinds import kind_of
 from engine.config.model import Entity
@@ -62,6 +65,15 @@ def outline(browsing: Browsing) -> list[Node]:
             full if entity.named else f" {full}".partition(" on ")[0].partition(" of ")[0].strip()
         )
         about = shown(entity, _TELLING.get(entity.type, ()))
+        if certificate := certificate_of(entity):
+            name, full = certificate.title, f"{full} {' '.join(certificate.names)}"
+            about = f"issued by {certificate.issuer}, {time_left(certificate.ends, time.time())}"
+        about += " drained" if entity.type == "targets" and is_out(entity) else ""
+        about += (
+            " answers by itself"
+            if entity.type == "routes" and termination_of(config, entity)
+            else ""
+        )
         about += " disabled" if entity.fields.get("enabled") is False else ""
         about += f" [{owner}]" if (owner := browsing.owner_of(entity)) else ""
         made_from = masker.text(kubernetes_object(config, entity) or "")

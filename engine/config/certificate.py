@@ -18,6 +18,7 @@ SOON = 14 * DAY
 TYPES = ("certificates", "ca_certificates")
 PEM_FIELDS = ("cert", "cert_alt")
 _NAMES_SHOWN = 3
+_BEGIN = "-----BEGIN CERTIFICATE-----"
 
 
 @dataclass(frozen=True)
@@ -33,11 +34,15 @@ class Certificate:
 
     @property
     def title(self) -> str:
-        more = len(self.names) - _NAMES_SHOWN
-        return ", ".join(self.names[:_NAMES_SHOWN]) + (f" and {more} more" if more > 0 else "")
+        return title_of(self.names)
 
     def summary(self, now: float) -> str:
         return f"{self.title} (issued by {self.issuer}, {time_left(self.ends, now)})"
+
+
+def title_of(names: tuple[str, ...]) -> str:
+    more = len(names) - _NAMES_SHOWN
+    return ", ".join(names[:_NAMES_SHOWN]) + (f" and {more} more" if more > 0 else "")
 
 
 def days_left(ends: float, now: float) -> int:
@@ -66,6 +71,14 @@ def certificate_in(value: Any) -> Certificate | None:
 
 def certificate_of(entity: Entity | None) -> Certificate | None:
     return certificate_in(entity.fields.get("cert")) if entity and entity.type in TYPES else None
+
+
+def instead_of_pem(value: Any) -> Any:
+    """A line for people in place of a certificate's text. Any other value stays as it is."""
+    if not (isinstance(value, str) and _BEGIN in value and (found := certificate_in(value))):
+        return value
+    chain = f", with a chain of {more}" if (more := value.count(_BEGIN) - 1) else ""
+    return f"<{found.title}, until {end_date(found.ends)}, SHA-256 {found.digest[:8]}{chain}>"
 
 
 @lru_cache(maxsize=4096)

@@ -1,5 +1,6 @@
 """What differs between two configs, by entity and by field."""
 
+import time
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -8,6 +9,7 @@ from typing import Any, Literal
 
 import msgspec
 
+from engine.config.certificate import certificate_of, instead_of_pem
 from engine.config.hashes import HASHED_FIELD, stored_form
 from engine.config.k8s import kubernetes_object
 from engine.config.kinds import KINDS, LONGEST_TTL, kind_of
@@ -116,6 +118,30 @@ class Change:
     def name(self) -> str:
         config = self._sides.after if self.after else self._sides.before
         return self._masker.text(config.name_of(config.of(self.type)[self.key]))
+
+    @property
+    def title(self) -> str:
+        """As `name`, but a certificate is told by what it says and not by its id."""
+        certificate = certificate_of(self.after or self.before)
+        return certificate.summary(time.time()) if certificate else self.name
+
+    @property
+    def fields_for_people(self) -> list[FieldChange]:
+        """As `fields`, with a short line for a certificate's text, and its names after its id."""
+        sides = (self._sides.before, self.before), (self._sides.after, self.after)
+
+        def shown(path: str, value: Any, config: Config, entity: Entity | None) -> Any:
+            refers = entity and value and path in kind_of(self.type).references
+            if entity and refers and (found := certificate_of(target_of(config, entity, path))):
+                return f"{value} ({found.title})"
+            return instead_of_pem(value)
+
+        return [
+            FieldChange(
+                f.path, shown(f.path, f.before, *sides[0]), shown(f.path, f.after, *sides[1])
+            )
+            for f in self.fields
+        ]
 
     @cached_property
     def k8s_object(self) -> str | None:

@@ -11,7 +11,7 @@ from engine.config.link import identity_key
 from engine.config.lookup import NoSuchEntity, find, new_plugin, reference_to
 from engine.config.mask import MASK
 from engine.config.model import Config, Entity, Fields
-from engine.config.patch import ABSENT, Patch, differences, with_values
+from engine.config.patch import ABSENT, Patch, differences, value_at, with_values
 from engine.config.rows import tidy
 from engine.config.secrets import Masker
 from engine.config.spelling import URL, url_fields
@@ -31,9 +31,17 @@ class Subject:
     base: Config
     """The same without its overrides."""
     masker: Masker
+    copies: Sequence[Config] = ()
+    """The same config as databases hold it, where an entity may have another id."""
 
     def find(self, name: str) -> Entity:
-        return find(self.config, name, self.masker)
+        try:
+            return find(self.config, name, self.masker)
+        except NoSuchEntity:
+            for copy in (e for config in self.copies for e in config if e.id == name.lower()):
+                if entity := self.config.of(copy.type).get(copy.key):
+                    return entity
+            raise
 
     def label(self, entity: Entity) -> str:
         return self.masker.text(self.config.label(entity))
@@ -184,11 +192,6 @@ class EnableMetrics:
         return Outcome("Turn on the Prometheus plugin's metrics", patches)
 
 
-def can_switch(entity: Entity) -> bool:
-    """Whether `TakeOut` applies to it."""
-    return entity.type in ("targets", "plugins", "services")
-
-
 def is_out(entity: Entity) -> bool:
     if entity.type == "targets":
         return entity.fields.get("weight") == 0
@@ -199,9 +202,9 @@ def termination_of(config: Config, route: Entity) -> Entity | None:
     """The plugin that answers every request of a route, if there is one."""
     key = identity_key("plugins", {"name": _TERMINATION, "route": route.key})
     plugin = config.of("plugins").get(key)
-    if not plugin or is_out(plugin) or (plugin.fields.get("config") or {}).get("trigger"):
+    if not plugin or is_out(plugin):
         return None
-    return plugin
+    return plugin if value_at(plugin.fields, ("config", "trigger")) in (ABSENT, None) else None
 
 
 def _plugin(subject: Subject, identity: Fields) -> Entity:

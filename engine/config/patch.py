@@ -18,6 +18,7 @@ Settle = Callable[[Entity], Fields]
 
 ABSENT: Any = object()
 """The value of a field that is not there."""
+SAME = "the source says the same"
 
 
 @dataclass(frozen=True)
@@ -38,12 +39,10 @@ class Patched:
     moved: Mapping[Address, str]
     """The new key of each entity whose key changed, such as a target with a new address."""
 
-    def key_below(self, entity: Entity) -> str:
+    def key_below(self, entity_type: str, key: str) -> str:
         """The key that one of its entities has in the config under the patches."""
         moves = self.moved.items()
-        return next(
-            (k for (t, k), new in moves if (t, new) == (entity.type, entity.key)), entity.key
-        )
+        return next((old for (t, old), new in moves if (t, new) == (entity_type, key)), key)
 
 
 def value_at(fields: Any, path: Path) -> Any:
@@ -112,7 +111,7 @@ def _needed(patch: Patch, entity: Entity | None, settle: Settle) -> Patch | str:
         return patch if patch.adds else "its entity is gone"
     now = settle(entity)
     if equal(now, settle(_patched(entity, patch))):
-        return "the source says the same"
+        return SAME
     # One value at a time, so that a field which the source has caught up with follows it again.
     values = {
         path: value

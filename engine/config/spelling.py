@@ -43,6 +43,15 @@ def full_target(target: str) -> str:
     return f"{host}:{port}"
 
 
+def is_address(target: str) -> bool:
+    """Whether a target is an IP address, and not a host name."""
+    try:
+        ipaddress.ip_address(target.rpartition(":")[0].strip("[]"))
+    except ValueError:
+        return False
+    return True
+
+
 def migrated_path(path: str) -> str:
     """A path as Kong 2 reads it, in the spelling of Kong 3."""
     if not PLAIN_PATH.fullmatch(path):

@@ -1,6 +1,7 @@
 """Phrases that many messages share."""
 
-from collections.abc import Sequence
+import json
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from engine.config.finding import Finding
@@ -18,6 +19,14 @@ def count(number: int, noun: str, plural: str = "") -> str:
 def some(names: Sequence[str]) -> str:
     """A few gateways by name, or many by their number."""
     return " and ".join(names) if len(names) <= 2 else count(len(names), "gateway")
+
+
+def settings(fields: Mapping[str, object]) -> str:
+    """Such as `weight=0`, as `kongtui set` takes it."""
+    return ", ".join(
+        f"{name}={value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)}"
+        for name, value in fields.items()
+    )
 
 
 def span(seconds: float) -> str:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from textual.app import ComposeResult
 from textual.containers import Container
 
+from engine.config.certificate import certificate_of, end_date, time_left
 from engine.config.k8s import kubernetes_object
 from engine.config.model import Entity
 from engine.errors import KongtuiError
@@ -42,6 +43,18 @@ def _yaml_line(text: str) -> Line:
     name, colon, value = text.partition(":")
     is_field = colon and value[:1] in ("", " ") and not name.lstrip().startswith("-")
     return [(name + colon, "info"), (value, "")] if is_field else [(text, "")]
+
+
+def _certificate(entity: Entity, now: float) -> list[Line]:
+    if not (found := certificate_of(entity)):
+        return []
+    facts = {
+        "Names": ", ".join(found.names),
+        "Issuer": found.issuer,
+        "Ends": f"{end_date(found.ends)}, {time_left(found.ends, now)}",
+    }
+    lines: list[Line] = [[(f"{name:8}", "dim"), (text, "bold")] for name, text in facts.items()]
+    return [*lines, []]
 
 
 def _describe(browsing: Browsing, entity: Entity, _: "Engine") -> tuple[str, str]:
@@ -137,7 +150,7 @@ class BrowserScreen(FleetPage):
             self._entity.rewind()
             if node and node.entity and self._browsing:
                 self._look_up(self._browsing, node, node.entity)
-        order = ("source", "health", "fields", "history")
+        order = ("source", "certificate", "health", "fields", "history")
         lines = [line for name in order for line in self._parts.get(name, ())]
         self._entity.name_as(f"{node.kind} {node.name}" if node and node.entity else "")
         self._entity.show(
@@ -146,6 +159,7 @@ class BrowserScreen(FleetPage):
 
     def _look_up(self, browsing: Browsing, node: Node, entity: Entity) -> None:
         link = self.app.link
+        self._parts["certificate"] = _certificate(entity, self.snapshot.time)
 
         def described(result: tuple[str, str] | KongtuiError) -> None:
             if node is self._selected and isinstance(result, tuple):

@@ -50,8 +50,8 @@ def _change(change: Change, owner: str | None) -> Block:
     said = () if change.action == "update" else ("name", "target", shape.name, *shape.references)
     # Tuples, which the garbage collector learns to pass over.
     whose = f"  [{owner}]" if owner else ""
-    lines: list[Line] = [((f"{sign} {kind} ", tone), (change.name, "bold"), (whose, "dim"))]
-    for field in change.fields:
+    lines: list[Line] = [((f"{sign} {kind} ", tone), (change.title, "bold"), (whose, "dim"))]
+    for field in change.fields_for_people:
         sides: tuple[tuple[str, Tone, object], ...]
         sides = ("-", "bad", field.before), ("+", "good", field.after)
         for mark, side, value in sides:
@@ -59,7 +59,10 @@ def _change(change: Change, owner: str | None) -> Block:
                 lines.append(
                     ((f"    {mark} ", side), (f"{field.path}: ", ""), (_value(value), side))
                 )
-    return f"{change.action} {_DONE[change.action]} {kind} {change.name}{whose}", tuple(lines)
+    return (
+        f"{change.action} {_DONE[change.action]} {kind} {change.name} {change.title}{whose}",
+        tuple(lines),
+    )
 
 
 def _heading(changes: ChangeSet) -> Line:

@@ -1,11 +1,11 @@
 """What has moved on since an earlier revision: time, and the addresses of upstream targets."""
 
-import ipaddress
 import time
 
 from engine.config.diff import same
 from engine.config.finding import Finding
 from engine.config.model import Config
+from engine.config.spelling import is_address
 from engine.history.ledger import Revision
 from engine.sync.words import count, span
 
@@ -37,7 +37,7 @@ def stale_targets_warning(old: Config, now: Config) -> list[Finding]:
     gone = [
         str(target.fields.get("target"))
         for key, target in old.of("targets").items()
-        if key not in now.of("targets") and _is_address(str(target.fields.get("target")))
+        if key not in now.of("targets") and is_address(str(target.fields.get("target")))
     ]
     if not gone:
         return []
@@ -47,11 +47,3 @@ def stale_targets_warning(old: Config, now: Config) -> list[Finding]:
     )
     hint = "They may be pods that are gone. --keep-targets keeps the current ones."
     return [Finding("warning", "stale-target", message, hint)]
-
-
-def _is_address(target: str) -> bool:
-    try:
-        ipaddress.ip_address(target.rpartition(":")[0].strip("[]"))
-    except ValueError:
-        return False
-    return True
