@@ -79,6 +79,7 @@ class _Fleet(Collector):
         sync = gauge("sync", "1 for its sync state.", "state")
         revision = gauge("revision", "The revision that it runs; 0 if not known.")
         paused = gauge("paused", "1 if it is paused.")
+        errors = gauge("5xx_ratio", "Of its recent requests. Only for gateways that are measured.")
         pushes = counter("pushes", "Configs that this process sent to it.")
         fallbacks = counter("fallbacks", "Those that were not the wanted revision.")
         for g in snapshot.gateways:
@@ -89,6 +90,8 @@ class _Fleet(Collector):
                 sync.add_metric((g.name, state), g.sync == state)
             revision.add_metric((g.name,), g.revision or 0)
             paused.add_metric((g.name,), g.pause is not None)
+            if g.traffic and g.traffic.rate:
+                errors.add_metric((g.name,), g.traffic.error_rate / g.traffic.rate)
             pushes.add_metric((g.name,), g.pushes)
             fallbacks.add_metric((g.name,), g.fallbacks)
-        yield from (info, health, sync, revision, paused, pushes, fallbacks)
+        yield from (info, health, sync, revision, paused, errors, pushes, fallbacks)

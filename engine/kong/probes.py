@@ -2,7 +2,8 @@
 
 import asyncio
 import re
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 from engine.errors import BadInput, KongtuiError
@@ -55,6 +56,8 @@ class Prober:
         self._probes = probes
         self._port = port
         self._timeout = timeout
+        self.answers: Counter[int] = Counter()
+        """How often each status came back. Kong counts probes as traffic."""
 
     async def require_proxies(self, gateways: Sequence[tuple[Target, Node]]) -> None:
         """A proxy port that is unknown or closed must not condemn a good config."""
@@ -71,17 +74,21 @@ class Prober:
                     hint = "Give --proxy-port. Nothing was sent."
                     raise KongtuiError(f"{where}: {error.message}.", hint) from None
 
-    async def first_failure(self, target: Target, node: Node, *, grace: float) -> str | None:
+    async def failing(self, target: Target, node: Node) -> dict[Probe, str]:
+        """Ask each probe once. Returns what those that failed got."""
+        answers = {probe: await self._answer(target, node, probe) for probe in self._probes}
+        return {probe: got for probe, got in answers.items() if got != str(probe.status)}
+
+    async def first_failure(
+        self, target: Target, node: Node, *, grace: float, skip: Collection[Probe] = ()
+    ) -> str | None:
         """Why a probe failed. For `grace` seconds, a wrong answer is taken for a late switch."""
         loop = asyncio.get_running_loop()
         deadline = loop.time() + grace
-        for probe in self._probes:
+        for probe in (probe for probe in self._probes if probe not in skip):
             passes = 0
             while passes < _PASSES:
-                try:
-                    got = str(await self._status(target, node, probe))
-                except GatewayError as error:
-                    got = error.message
+                got = await self._answer(target, node, probe)
                 passes = passes + 1 if got == str(probe.status) else 0
                 if not passes and loop.time() >= deadline:
                     https_only = got == "426" and probe.scheme != "https"
@@ -90,7 +97,14 @@ class Prober:
                 await asyncio.sleep(_GAP)
         return None
 
+    async def _answer(self, target: Target, node: Node, probe: Probe) -> str:
+        try:
+            return str(await self._status(target, node, probe))
+        except GatewayError as error:
+            return error.message
+
     async def _status(self, target: Target, node: Node, probe: Probe) -> int:
         request, port = _request(probe), self._port
         reply = await send_to_proxy(target, node, request, port=port, timeout=self._timeout)
+        self.answers[reply.status] += 1
         return reply.status

@@ -21,6 +21,7 @@ REMEDIES: dict[Remedy, tuple[str, str]] = {
     "detail": ("open", "details"),
     "diff": ("diff", "diff"),
     "rollout": ("rollout", "rollout"),
+    "traffic": ("traffic", "traffic"),
     "secret": ("allow", "allow"),
 }
 """The fleet screen's action for each, and what the banner calls it."""

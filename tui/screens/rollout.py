@@ -9,7 +9,7 @@ from textual.binding import Binding
 
 from engine.config.finding import errors
 from engine.errors import KongtuiError
-from engine.sync.views import Delivery, GatewayView, RolloutView
+from engine.sync.views import Delivery, GatewayView, RolloutView, StageTraffic
 from tui import words
 from tui.keys import key, keymap
 from tui.screens.dialogs import Confirm
@@ -19,6 +19,7 @@ from tui.widgets import gateway_cells as cells
 from tui.widgets.charts import trend
 from tui.widgets.prose import Prose
 from tui.widgets.table import Column, Table
+from tui.widgets.traffic_cells import error_share
 
 if TYPE_CHECKING:
     from engine.sync.engine import Engine
@@ -37,6 +38,11 @@ _STATES: dict[str, Span] = {
 }
 _ORDER = {state: place for place, state in enumerate(_STATES)}
 _OPEN = ("waiting", "sending", "probing")
+_VERDICTS: dict[str | None, Span] = {
+    "passed": ("✓", "good"),
+    "inconclusive": ("?", "warn"),
+    None: ("◌", "info"),
+}
 SHOWN_STAGES = 4
 
 
@@ -80,6 +86,19 @@ def _stages(rollout: RolloutView) -> Line:
     return join(parts, "  ›  ")  # noqa: RUF001
 
 
+def _traffic(rollout: RolloutView) -> list[Line]:
+    """The summary has told of a stage that failed."""
+    return [
+        words.said(_VERDICTS[s.verdict], f"Traffic, {s.stage}: {_told(s)}", "")
+        for s in rollout.traffic[-SHOWN_STAGES:]
+        if s.verdict != "failed"
+    ]
+
+
+def _told(stage: StageTraffic) -> str:
+    return f"inconclusive, {stage.message}" if stage.verdict == "inconclusive" else stage.message
+
+
 class RolloutScreen(FleetPage):
     TITLE = "Rollout"
     BINDINGS = keymap(
@@ -105,6 +124,7 @@ class RolloutScreen(FleetPage):
             Column("STATE", lambda d: words.said(_STATES[d.state], d.state)),
             Column("PROFILE", self._live(lambda g: cells.known(g.profile)), spare=4),
             Column("HEALTH", self._live(cells.health), spare=2),
+            Column("5XX", self._live(lambda g: error_share([g])), spare=2, optional=True),
             Column("REQ/S", self._live(lambda g: trend([g], "rate")), spare=3),
             Column("WRITES", _progress, optional=True),
             Column(
@@ -172,6 +192,8 @@ class RolloutScreen(FleetPage):
         tally: list[Line] = [[(f"{states[s]:,} {s}", _STATES[s][1])] for s in _ORDER if s in states]
         lines = [_phase(rollout, self.snapshot.time), _stages(rollout), join([bar, *tally], "  ")]
         lines += map(words.finding_line, errors(rollout.findings)[:3])
+        probes = [finding for finding in rollout.findings if finding.rule == "probe-failed-before"]
+        lines += [*_traffic(rollout), *map(words.finding_line, probes[:2])]
         self._head.show([line for line in lines if line])
         self._gateways = {gateway.name: gateway for gateway in self.snapshot.gateways}
         shown = [d for d in rollout.deliveries if matches(self.wanted_text, f"{d.name} {d.state}")]

@@ -12,6 +12,7 @@ from tui.text import Line, matches
 from tui.widgets import gateway_cells as cells
 from tui.widgets.charts import trend
 from tui.widgets.table import Column, Table
+from tui.widgets.traffic_cells import error_share
 
 Grouping = Literal["content", "profile"] | None
 MANY = 50
@@ -26,6 +27,7 @@ SORTS: dict[str, Callable[[GatewayView], Any]] = {
     "HEALTH": lambda g: list(cells.HEALTH).index(g.health),
     "SYNC": lambda g: list(cells.SYNC).index(g.sync),
     "REQ/S": lambda g: g.samples[-1].rate if g.samples else 0,
+    "5XX": lambda g: g.traffic.error_rate / (g.traffic.rate or 1) if g.traffic else -1,
 }
 
 
@@ -73,11 +75,13 @@ class FleetTable(Table[Row]):
         self.listed = 0
         self._prefix = ""
         self._now = 0.0
+        self._measured = False
         self._states: object = None
         self._drawn: tuple[object, ...] = ()
 
     def draw(self, snapshot: Snapshot, query: str) -> None:
         self._now = snapshot.time
+        self._measured = any(gateway.traffic for gateway in snapshot.gateways)
         self._prefix = f"{snapshot.fleet.namespace}/" if snapshot.fleet.namespace else ""
         width, chosen = self.app.size.width, (set(self.opened), set(self.marks))
         view = snapshot.time, width, query, self.sorted_by, self.grouping, chosen
@@ -101,7 +105,8 @@ class FleetTable(Table[Row]):
         for g in gateways:
             # State is part of the key, so that a sick gateway cannot hide among healthy ones.
             state = g.health, g.sync, g.waiting, g.loading, g.stale, bool(g.pause), g.errors
-            groups[getattr(g, self.grouping), state].append(g)
+            failing = bool(g.traffic and (g.traffic.failing or g.traffic.rose))
+            groups[getattr(g, self.grouping), state, failing].append(g)
         rows: list[Row] = []
         for group, members in groups.items():
             rows.append(Row(members, group if len(members) > 1 else None))
@@ -123,6 +128,7 @@ class FleetTable(Table[Row]):
 
     def _columns(self, width: int) -> list[Column[Row]]:
         wide, now = width >= 100, self._now
+        unknown: Line = [("    ?", "dim")] if self._measured else []
 
         def role(g: GatewayView) -> Line:
             return [(g.role.replace("_", " "), "")] if g.role and g.role != "traditional" else []
@@ -145,6 +151,7 @@ class FleetTable(Table[Row]):
             Column("HEALTH", lambda r: cells.health(r.gateway, now if wide else None)),
             Column("SYNC", lambda r: cells.sync(r.gateway)),
             Column("FINDINGS" if wide else "CHECK", findings),
+            Column("5XX", lambda r: error_share(r.members) or unknown, optional=True),
             Column("REQ/S", lambda r: trend(r.members, "rate"), spare=2),
             Column("CONNECTIONS", lambda r: trend(r.members, "connections"), spare=5),
             Column("MEMORY MiB", lambda r: trend(r.members, "memory"), spare=6),

@@ -33,7 +33,12 @@ def _tally(snapshot: Snapshot) -> Line:
         return (f"{number:,} {text}", "good" if number == total > 0 else "warn")
 
     gateways: Span = (f"{count(total, 'gateway')}: ", "")
-    return [gateways, share(healthy, "healthy"), (", ", ""), share(in_sync, "in sync")]
+    synced, valid = share(in_sync, "in sync"), snapshot.last_valid
+    # After a rollback nothing runs the wanted revision, and that is as it should be.
+    if valid and not in_sync:
+        if back := sum(g.sync == "fallback" and g.revision == valid.number for g in known):
+            synced = share(back, f"on r{valid.number}")
+    return [gateways, share(healthy, "healthy"), (", ", ""), synced]
 
 
 def _revisions(snapshot: Snapshot) -> list[Line]:

@@ -96,6 +96,24 @@ class Meter:
         return bool(self.latest and self.latest.counters.responses)
 
     @property
+    def why_unknown(self) -> str:
+        """For when there is no figure to show."""
+        gateway = self.gateway
+        if not gateway.serves_traffic:
+            return "A control plane serves no traffic."
+        if not gateway.target.url:
+            return "It has neither an Admin API nor a Status API. Set status_listen."
+        if gateway.failure:
+            return f"It does not answer: {gateway.failure.message}."
+        if self.coverage in ("none", "off"):
+            return HINTS[self.coverage]
+        if self.problem or (self.latest and not self.counts):
+            return self.problem or HINTS[None]
+        if self.restarted:
+            return "It restarted, so its counters began again."
+        return "A rate needs two readings of its counters."
+
+    @property
     def unwatched_rest(self) -> float:
         return self._cost / UNWATCHED_SHARE
 

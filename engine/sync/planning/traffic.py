@@ -9,11 +9,10 @@ from engine.sync.decide.window import Window
 from engine.sync.live.members import Members
 from engine.sync.live.meter import HINTS, Meter, window_of
 from engine.sync.live.poller import Gateway
-from engine.sync.live.scraper import Scraper, can_be_scraped
+from engine.sync.live.scraper import Scraper
 from engine.sync.views import TrafficView
 
 _AT_ONCE = 50
-_WAITING = "Its second reading has not come yet."
 
 
 class TrafficReader:
@@ -78,7 +77,7 @@ async def _view(name: str, found: Mapping[Meter, Window | None]) -> TrafficView:
     return TrafficView(
         name=name,
         measured=tuple(meter.gateway.name for meter in measured),
-        unmeasured={m.gateway.name: _why(m) for m in found if m not in measured},
+        unmeasured={m.gateway.name: m.why_unknown for m in found if m not in measured},
         partial=HINTS["some"] if any(meter.coverage == "some" for meter in measured) else "",
         metrics_off=any(meter.coverage in ("none", "off", "some") for meter in found),
         routes=await asyncio.to_thread(routes_of, windows) if large else routes_of(windows),
@@ -87,23 +86,6 @@ async def _view(name: str, found: Mapping[Meter, Window | None]) -> TrafficView:
         seconds=max((window.seconds for window in windows), default=0),
         history=_history(list(measured)),
     )
-
-
-def _why(meter: Meter) -> str:
-    gateway = meter.gateway
-    if not gateway.serves_traffic:
-        return "A control plane serves no traffic."
-    if not gateway.target.url:
-        return "It has neither an Admin API nor a Status API. Set status_listen."
-    if not can_be_scraped(gateway):
-        return f"It does not answer: {gateway.failure.message}." if gateway.failure else _WAITING
-    if meter.coverage in ("none", "off"):
-        return HINTS[meter.coverage]
-    if meter.problem:
-        return meter.problem
-    if meter.latest and not meter.counts:
-        return HINTS[None]
-    return "It restarted, so its counters began again." if meter.restarted else _WAITING
 
 
 def _history(meters: Sequence[Meter]) -> tuple[tuple[float, float, float], ...]:
