@@ -3,15 +3,18 @@
 import asyncio
 import base64
 import re
-from collections.abc import AsyncIterator, Iterator, Mapping
+from collections.abc import Iterator, Mapping
+from json import JSONEncoder
 from typing import Any
+from urllib.parse import urlencode
 
 import httpx
 
 from engine.config.mask import is_secret_header
 from engine.fleet import Target
-from engine.http import new_client
-from engine.kong.clients import KEEP_ALIVE, Clients
+from engine.http import KEEP_ALIVE, Incoming, new_client, require_allowed
+from engine.kong.clients import Clients
+from engine.kong.connections import Connections
 from engine.kong.failures import GatewayError, from_transport
 from engine.kong.replies import AnyFields, Reply, quoted, spellings
 from engine.kong.tls import context_for
@@ -20,8 +23,10 @@ from engine.options import AdminOptions
 SMALL_REPLY = 4 << 20
 LARGE_REPLY = 512 << 20
 WRITERS = 10
-_CHUNK = 64 << 10
 _SHORTEST_SECRET = 8
+
+_DROPPED = (httpx.RemoteProtocolError, httpx.ReadError, httpx.WriteError)
+_to_json = JSONEncoder(ensure_ascii=False, allow_nan=False, separators=(",", ":")).encode
 
 Params = Mapping[str, str | int]
 
@@ -37,17 +42,16 @@ class Admin:
         self.answered = 0
         """How many of our requests it has answered. Kong counts them as traffic."""
         self.workspace = options.workspace if target.admin else None
-        self._base = target.url.rstrip("/") + (f"/{self.workspace}" if self.workspace else "")
-        context = context_for(target, options)
-        headers = httpx.Headers({"Accept-Encoding": "identity", "User-Agent": "kongtui"})
-        if options.token:
-            headers["Kong-Admin-Token"] = options.token
-        headers.update(httpx.Headers(options.headers, encoding="utf-8"))
-        self._secrets = spellings(_credentials(httpx.URL(target.url), options))
+        self._read_only = read_only
+        self._closed = False
+        url = httpx.URL(target.url.rstrip("/") + (f"/{self.workspace}" if self.workspace else ""))
+        self._prefix = url.raw_path.decode().rstrip("/")
+        self._secrets = spellings(_credentials(url, options))
+        context, headers = context_for(target, options), _headers(url, options)
         name = options.server_name or target.server_name
-        self._extensions = {"sni_hostname": name} if name else {}
-        self._clients = Clients(
-            lambda: new_client(
+
+        def client() -> httpx.AsyncClient:
+            return new_client(
                 read_only=read_only,
                 verify=context,
                 transport=target.dial(context) if target.dial else None,
@@ -55,9 +59,13 @@ class Admin:
                 timeout=None,
                 limits=httpx.Limits(keepalive_expiry=KEEP_ALIVE),
             )
-        )
+
+        self._clients = Clients(client, f"{url.scheme}://{url.netloc.decode()}", name)
+        self._quickest = self._clients if target.dial else Connections(url, headers, context, name)
 
     async def close(self) -> None:
+        self._closed = True
+        await self._quickest.close()
         await self._clients.close()
 
     async def get(
@@ -86,53 +94,71 @@ class Admin:
         limit: int = SMALL_REPLY,
     ) -> Reply:
         """Any status is a reply."""
-        request = self._clients.build_request(
-            method, self._base + path, params=params, json=json, extensions=self._extensions
-        )
+        target = f"{path}?{urlencode(params)}" if params else path
+        media_type = None if json is None else "application/json"
+        body = _to_json(json).encode() if media_type else b""
+        request = (self._quickest, method, target, media_type, body, timeout or self.timeout, limit)
         try:
-            return await self._send(request, timeout or self.timeout, limit)
+            return await self._send(*request)
         except GatewayError as error:
             # A kept connection may have been closed at the far end, unseen through a tunnel.
             if method != "GET" or not isinstance(error.__cause__, _DROPPED):
                 raise
-        return await self._send(request, timeout or self.timeout, limit)
+        return await self._send(*request)
 
     async def post_config(self, payload: bytes, *, timeout: float) -> Reply:
         """Sent as text/yaml, since only then is the gateway's hash the MD5 of the payload."""
-        request = self._clients.build_request(
-            "POST",
-            self._base + "/config",
-            params={"check_hash": 1},  # Not flatten_errors, which loses some errors.
-            content=_chunks(payload),
-            headers={"Content-Type": "text/yaml", "Content-Length": str(len(payload))},
-            extensions=self._extensions,
-        )
+        target = "/config?check_hash=1"  # Not flatten_errors, which loses some errors.
+        request = (self._clients, "POST", target, "text/yaml", payload, timeout, 16 * SMALL_REPLY)
         # The 201 echoes every entity, secrets included, so it is not read.
-        return await self._send(request, timeout, 16 * SMALL_REPLY, unread=201)
+        return await self._send(*request, unread=201)
 
     async def _send(
-        self, request: httpx.Request, timeout: float, limit: int, unread: int | None = None
+        self,
+        carrier: Clients | Connections,
+        method: str,
+        target: str,
+        media_type: str | None,
+        body: bytes,
+        timeout: float,
+        limit: int,
+        unread: int | None = None,
     ) -> Reply:
-        if self._clients.closed:
+        """Every request passes here, which enforces read-only, the deadline and the size."""
+        require_allowed(method, read_only=self._read_only)
+        if self._closed:
             raise GatewayError("refused", "it has left the fleet")
+        reply = Incoming(limit, unread)
         try:
-            async with self._clients.one() as client, asyncio.timeout(timeout):
-                response = await client.send(request, stream=True)
-                self.answered += 1
-                try:
-                    body = b"" if response.status_code == unread else await _read(response, limit)
-                finally:
-                    await response.aclose()
+            async with asyncio.timeout(timeout):
+                await carrier.exchange(method, self._prefix + target, media_type, body, reply)
         except TimeoutError:
             raise GatewayError("timeout", f"no answer within {timeout:g} s") from None
         except (httpx.HTTPError, OSError) as error:
             failure = from_transport(error)  # It may quote a line that is not HTTP.
             raise GatewayError(failure.cause, quoted(failure.message, self._secrets)) from error
-        wait, server = response.headers.get("retry-after"), response.headers.get("server")
-        return Reply(response.status_code, body, wait, server, self._secrets)
+        finally:
+            self.answered += bool(reply.status)
+        if reply.too_large and reply.status < 400:  # Of a refusal, the status says enough.
+            raise GatewayError("broken", f"its answer is over {limit >> 20} MB")
+        wait, server = reply.headers.get("retry-after"), reply.headers.get("server")
+        return Reply(reply.status, reply.body, wait, server, self._secrets)
 
 
-_DROPPED = (httpx.RemoteProtocolError, httpx.ReadError, httpx.WriteError)
+def _headers(url: httpx.URL, options: AdminOptions) -> httpx.Headers:
+    headers = httpx.Headers(
+        {"Accept": "*/*", "Accept-Encoding": "identity", "User-Agent": "kongtui"}
+    )
+    if options.token:
+        headers["Kong-Admin-Token"] = options.token
+    headers.update(httpx.Headers(options.headers, encoding="utf-8"))
+    if url.userinfo:
+        headers["Authorization"] = f"Basic {_basic(url)}"
+    return headers
+
+
+def _basic(url: httpx.URL) -> str:
+    return base64.b64encode(f"{url.username}:{url.password}".encode()).decode()
 
 
 def _credentials(url: httpx.URL, options: AdminOptions) -> Iterator[str]:
@@ -146,21 +172,4 @@ def _credentials(url: httpx.URL, options: AdminOptions) -> Iterator[str]:
             )
     if url.userinfo:
         yield url.password
-        yield base64.b64encode(f"{url.username}:{url.password}".encode()).decode()
-
-
-async def _read(response: httpx.Response, limit: int) -> bytes:
-    body = bytearray()
-    async for chunk in response.aiter_raw():
-        body += chunk
-        if len(body) > limit:
-            if response.status_code >= 400:
-                break  # The status says enough.
-            raise GatewayError("broken", f"its answer is over {limit >> 20} MB")
-    return bytes(body)
-
-
-async def _chunks(payload: bytes) -> AsyncIterator[bytes]:
-    """Handed over whole, a payload would be copied for each gateway."""
-    for start in range(0, len(payload), _CHUNK):
-        yield payload[start : start + _CHUNK]
+        yield _basic(url)
