@@ -5,19 +5,18 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import yaml
-
 from engine.config.finding import Finding, worst_first
 from engine.config.kinds import CHILDREN
 from engine.config.mask import MASK
 from engine.config.origin import Text
-from engine.config.problem import Problem, encoding_problem
+from engine.config.problem import MAX_ENTITIES as MAX_ENTITIES
+from engine.config.problem import Problem, encoding_problem, too_many
 from engine.config.template import Expander, Lines
 from engine.config.tree import Map, Seq, TreeReader, strings
 from engine.errors import BadInput
+from engine.text import decoded
 
 MAX_BYTES = 128 * 2**20
-MAX_ENTITIES = 1_000_000
 _LISTED = 50
 # JSON strings may hold surrogate pairs and characters that YAML refuses or takes for line breaks.
 _JSON_ONLY = re.compile(
@@ -83,17 +82,8 @@ def parse(files: Sequence[SourceFile], env: Mapping[str, str]) -> Draft:
         for entity_type, items, line in document.tables():
             survey.add(entity_type, items)
             if survey.entities > MAX_ENTITIES:
-                message = f"The config has more than {MAX_ENTITIES:,} entities."
-                problem = Problem("limit", line, message, "Split it between several fleets.")
-                raise Unreadable([document.text.finding(problem)])
+                raise Unreadable([document.text.finding(too_many(line))])  # Aliases add them.
     return Draft(tuple(documents), expander.values(), frozenset(survey.plugins))
-
-
-class _Decoder(yaml.reader.Reader):
-    """PyYAML's own decoding, on its own, since variables are filled in before the parser runs."""
-
-    def check_printable(self, data: str) -> None:
-        """The parser checks this itself."""
 
 
 def _read(
@@ -101,9 +91,10 @@ def _read(
 ) -> list[Document]:
     as_written = Text(file.name, Lines())
     try:
-        content = _Decoder(file.data).buffer[:-1].removeprefix("\ufeff")
-    except yaml.reader.ReaderError as error:
-        findings.append(as_written.finding(encoding_problem(error, file.data)))
+        content = decoded(file.data)
+    except UnicodeDecodeError as error:
+        problem = encoding_problem(error.reason, error.object[: error.start])
+        findings.append(as_written.finding(problem))
         return []
     content, lines, problems = expander.expand(content)
     findings += map(as_written.finding, problems)
@@ -113,8 +104,8 @@ def _read(
     text, documents = Text(file.name, lines), []
     has_braces, has_mask = "${" in content or "{{" in content, MASK in content
     for line, root in roots:
-        if problem := _mistaken(root, line):
-            problems.append(problem)
+        if mistake := _mistaken(root, line):
+            problems.append(mistake)
             continue
         documents.append(Document(text, root, has_braces))
         if has_mask:

@@ -57,11 +57,12 @@ def too_many(line: int, *, entities: bool = True) -> Problem:
     return Problem("limit", line, message, "Check that this is the right file.")
 
 
-def encoding_problem(error: yaml.reader.ReaderError, data: bytes) -> Problem:
+def encoding_problem(reason: str, before: bytes) -> Problem:
+    """`before` is the part of the file that could be read."""
     return Problem(
         "encoding",
-        data.count(b"\n", 0, error.position),
-        f"This is not text that YAML can read ({error.reason}).",
+        before.count(b"\n"),
+        f"This is not text that YAML can read ({reason}).",
         "Save the file as UTF-8, with no control characters.",
     )
 

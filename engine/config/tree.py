@@ -88,7 +88,7 @@ class TreeReader:
             self._problems.extend(syntax_problems(error, text))
             documents = [(line, root) for line, root in documents if isinstance(root, Map)]
         except yaml.reader.ReaderError as error:
-            self._problems.append(encoding_problem(error, data))
+            self._problems.append(encoding_problem(error.reason, data[: error.position]))
         return documents, self._problems
 
     def _node(self, event: Any, depth: int) -> Any:

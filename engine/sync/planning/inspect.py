@@ -3,7 +3,6 @@
 import asyncio
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
-from urllib.parse import quote
 
 from engine.compat.profile import Profile
 from engine.compat.render import settle
@@ -17,6 +16,7 @@ from engine.errors import BadInput
 from engine.fleet import ControllerEvent
 from engine.history.journal import Journal
 from engine.history.ledger import Revision
+from engine.kong.targets import read_target_health
 from engine.sync.live.members import Members
 from engine.sync.live.poller import Gateway
 from engine.sync.live.profiles import Profiles
@@ -131,9 +131,7 @@ class Inspector:
 
     async def target_health(self, gateway: str, upstream: str) -> dict[str, str]:
         admin = asked(self._members.named(gateway)).admin
-        reply = await admin.get(f"/upstreams/{quote(upstream, safe='')}/health", {"size": 1000})
-        rows = reply.get("data") or ()
-        return {str(row.get("target")): str(row.get("health")) for row in rows}
+        return await read_target_health(admin, upstream)
 
     async def controller_events(self) -> list[ControllerEvent]:
         """They may quote a config's values, so they are masked by what the fleet runs."""
