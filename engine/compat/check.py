@@ -8,6 +8,7 @@ from engine.compat.certificates import expiry_findings
 from engine.compat.differences import difference_findings, versions
 from engine.compat.entities import entity_findings
 from engine.compat.profile import Profile
+from engine.compat.reachability import reachability_findings
 from engine.compat.render import Rendered, render
 from engine.compat.upgrades import EARLIEST, upgrade_findings
 from engine.config.finding import Finding, errors, worst_first
@@ -123,6 +124,7 @@ def combine(config: Config, verdicts: Sequence[tuple[Profile, Sequence[str], Ver
             for value, keys in finding.values
         )
         merged.append(replace(finding, gateways=everyone, values=values))
+    merged += (replace(f, gateways=everyone) for f in reachability_findings(config, profiles))
     return Report(worst_first(merged), {profile.key: verdict for profile, _, verdict in verdicts})
 
 

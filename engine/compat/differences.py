@@ -10,7 +10,6 @@ from engine.compat.lineage import Lineage, Path, schema_in
 from engine.compat.problem import Collector, Problem, listed, warning
 from engine.compat.profile import Profile
 from engine.compat.renames import moved
-from engine.compat.route_order import router_disagreements
 from engine.compat.routes import protocols_of
 from engine.compat.shipped import shipped
 from engine.compat.values import shown
@@ -48,7 +47,7 @@ def difference_findings(config: Config, profiles: Sequence[Profile]) -> tuple[Fi
     for entity_type, name, entities in (*groups, *(("plugins", *p) for p in by_plugin.items())):
         for entity, problem in _defaults(config, profiles, entity_type, name, entities):
             collector.add(entity, [problem])
-    for entity, problem in (*_order(config, profiles, by_plugin), *_routers(config, profiles)):
+    for entity, problem in _order(config, profiles, by_plugin):
         collector.add(entity, [problem])
     return (*collector.findings(), *_untouched(config, profiles))
 
@@ -181,19 +180,6 @@ def _meet(config: Config, first: list[Entity], second: list[Entity]) -> bool:
 
     a, b = scopes(first), scopes(second)
     return not a or not b or bool(a[0] & b[0] or a[1] & b[2] or a[2] & b[1])
-
-
-def _routers(config: Config, profiles: Sequence[Profile]) -> Iterator[tuple[Entity, Problem]]:
-    old = [profile for profile in profiles if profile.build.router_flavor == "traditional"]
-    new = [profile for profile in profiles if profile not in old]
-    if not old or not new:
-        return
-    where = f"on {versions(old, profiles)}, but loses them on {versions(new, profiles)}"
-    hint = "Give the two the same kinds of matcher, or keep their paths apart."
-    values = _values(dict.fromkeys(old, "wins") | dict.fromkeys(new, "loses"))
-    for winner, rival in router_disagreements(config):
-        text = f"wins requests from {config.label(rival)} {where}"
-        yield winner, warning("route-order", "", text, hint, "")._replace(values=values)
 
 
 def _untouched(config: Config, profiles: Sequence[Profile]) -> Iterator[Finding]:

@@ -64,11 +64,6 @@ class Matchers(NamedTuple):
     snis: bool
     wildcard: bool
 
-    @property
-    def kinds(self) -> tuple[bool, ...]:
-        """In the traditional router's order of precedence."""
-        return self.hosts, bool(self.headers), self.paths, self.methods, self.snis
-
 
 def matchers_of(route: Entity) -> Matchers:
     fields = route.fields

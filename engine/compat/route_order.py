@@ -1,13 +1,11 @@
-"""Routes that can take the same request, where gateways would not agree on the winner."""
+"""Routes that can take the same request, where the winner is left to chance or to spelling."""
 
 from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import chain, islice, product
+from itertools import chain, islice
 from operator import itemgetter
-from typing import Any
 
 from engine.compat.overlap import (
-    Matchers,
     RoutePath,
     headers_of,
     matchers_of,
@@ -21,7 +19,6 @@ from engine.config.values import texts
 
 # Bounds on the searches that yield only warnings: for each path, and in all.
 _MOST_RIVALS = 16
-_MOST_RANKS = 64
 _MOST_PAIRS = 50_000
 _MOST_REGEX_PAIRS = 2000
 
@@ -104,48 +101,6 @@ def _tie_groups(route: Entity) -> list[object]:
     headers = canonical_json(headers_of(route)) if "headers" in route.fields else ""
     matchers = matchers_of(route)
     return [(matchers, headers, host) for host in texts(route.fields.get("hosts")) or [""]]
-
-
-def router_disagreements(config: Config) -> Iterator[tuple[Entity, Entity]]:
-    """Pairs of the route that the traditional router prefers, and the one that the later do."""
-    return ((old.route, new.route) for old, new in _meeting(_disputed_pairs(config)))
-
-
-def _disputed_pairs(config: Config) -> Iterator[tuple[RoutePath, RoutePath]]:
-    # Paths that start alike, by where each router ranks them.
-    by_start: dict[str, dict[tuple[tuple[Any, ...], int], list[RoutePath]]] = {}
-    for route in config.of("routes").values():
-        matchers = matchers_of(route)
-        for path in paths_of(route) if matchers.paths else [RoutePath("", "", route)]:
-            if any(matchers):
-                ranks = _traditional_rank(matchers, path), _later_rank(matchers, path)
-                by_start.setdefault(path.start, {}).setdefault(ranks, []).append(path)
-    for start, own in by_start.items():
-        shorter = filter(None, (by_start.get(start[:n]) for n in range(len(start) + 1)))
-        others = list(islice(chain.from_iterable(g.items() for g in shorter), _MOST_RANKS))
-        for ((old, new), ours), ((its_old, its_new), theirs) in product(own.items(), others):
-            if old > its_old and new <= its_new:
-                yield from product(ours, theirs[:_MOST_RIVALS])
-            elif old < its_old and new >= its_new:
-                yield from product(theirs[:_MOST_RIVALS], ours)
-
-
-def _traditional_rank(matchers: Matchers, path: RoutePath) -> tuple[Any, ...]:
-    kinds = matchers.kinds
-    last = path.priority if path.is_regex else len(path.start)
-    return sum(kinds), kinds, not matchers.wildcard, path.is_regex, matchers.headers, last
-
-
-def _later_rank(matchers: Matchers, path: RoutePath) -> int:
-    """As Kong computes it. Three of its shifts wrap at 32 bits, so it is not as documented."""
-
-    def shifted(number: int, by: int) -> int:
-        return ((number << by) + 2**31) % 2**32 - 2**31
-
-    rank = shifted(sum(matchers.kinds), 29) | shifted(matchers.headers, 20)
-    rank |= (matchers.hosts and not matchers.wildcard) << 60
-    rank |= 1 << 51 | shifted(path.priority, 19) if path.is_regex else len(path.start)
-    return rank % 2**64
 
 
 def _meeting(

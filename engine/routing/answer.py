@@ -6,6 +6,7 @@ from typing import Any
 from engine.config.model import Entity
 from engine.routing import catalog
 from engine.routing.plugins import name_of, scope_of
+from engine.routing.request import Hide
 
 
 def name_or_id(entity: Entity) -> str:
@@ -35,6 +36,8 @@ class Answer:
     """Why it is not certain. Empty if it is."""
     rivals: tuple[str, ...] = ()
     near_misses: tuple[NearMiss, ...] = ()
+    matched: str = ""
+    """The path or the expression of the route that matched."""
     reason: str = ""
     """Why Kong answers by itself."""
     answered_by: Entity | None = None
@@ -82,19 +85,23 @@ class Answer:
         by = name_of(self.answered_by) if self.answered_by else self.route
         return f"{self.status} {by}" if by else str(self.status)
 
-    def to_json(self, gateways: tuple[str, ...] = ()) -> dict[str, Any]:
+    def to_json(self, gateways: tuple[str, ...] = (), hide: Hide = str) -> dict[str, Any]:
+        def text(value: str | None) -> str | None:
+            return hide(value) if value else None
+
+        misses = [{"route": hide(m.route), "reason": hide(m.reason)} for m in self.near_misses]
         return {
             "gateways": list(gateways),
-            "route": self.route,
-            "service": self.service,
+            "route": text(self.route),
+            "service": text(self.service),
             "status": self.status,
-            "upstream_url": self.upstream_url,
-            "consumer": self.consumer,
+            "upstream_url": text(self.upstream_url),
+            "consumer": text(self.consumer),
             "plugins": [{"name": name_of(p), "scope": scope_of(p)} for p in self.plugins],
             "certain": self.certain,
-            "why": self.why or None,
-            "rivals": list(self.rivals),
-            "near_misses": [{"route": m.route, "reason": m.reason} for m in self.near_misses],
-            "reason": self.reason or None,
-            "targets": list(self.targets),
+            "why": text(self.why),
+            "rivals": list(map(hide, self.rivals)),
+            "near_misses": misses,
+            "reason": text(self.reason),
+            "targets": list(map(hide, self.targets)),
         }

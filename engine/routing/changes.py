@@ -6,6 +6,7 @@ from functools import cached_property
 from engine.config.model import Entity
 from engine.routing.catalog import CREDENTIALS
 from engine.routing.entries import Entry
+from engine.routing.passage import reference
 from engine.routing.table import RouteTable
 
 _NO_EFFECT = frozenset(("tags", "instance_name", "created_at", "updated_at"))
@@ -96,19 +97,18 @@ class Changes:
         routes, services = set(self._routes), set(self._services)
         everywhere = self._rebuilt
         for plugin in self._plugins:
-            fields = plugin.fields
-            if fields.get("route"):
-                routes.add(fields["route"])
-            elif fields.get("service"):
-                services.add(fields["service"])
-            elif not fields.get("consumer"):
+            if route_key := reference(plugin, "route"):
+                routes.add(route_key)
+            elif service_key := reference(plugin, "service"):
+                services.add(service_key)
+            elif not reference(plugin, "consumer"):
                 everywhere = True
         old = self.before.config.of("routes")
         return [
             key
             for key, route in self.after.config.of("routes").items()
             if key in old
-            and (everywhere or key in routes or route.fields.get("service") in services)
+            and (everywhere or key in routes or reference(route, "service") in services)
         ]
 
     @cached_property
@@ -128,6 +128,6 @@ class Changes:
         return frozenset(
             str(plugin.fields["consumer"])
             for plugin in self._plugins
-            if plugin.fields.get("consumer")
-            and not (plugin.fields.get("route") or plugin.fields.get("service"))
+            if reference(plugin, "consumer")
+            and not (reference(plugin, "route") or reference(plugin, "service"))
         )

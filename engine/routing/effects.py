@@ -1,13 +1,15 @@
 """The impact of a change, as plain values."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from typing import Any, Literal, get_args
 
 from engine.config.model import Entity, canonical_json
+from engine.config.secrets import Masker
 from engine.routing.answer import Answer
 from engine.routing.plugins import name_of, scope_of
-from engine.routing.request import Request
+from engine.routing.request import Hide, Request
 
 Kind = Literal["exposed", "unrouted", "locked-out", "rerouted", "rewritten", "added"]
 KINDS: tuple[Kind, ...] = get_args(Kind)
@@ -31,19 +33,19 @@ class Effect:
     def routes(self) -> tuple[str | None, str | None]:
         return self.before.route, self.after.route
 
-    def to_json(self) -> dict[str, Any]:
-        before, after = (a.to_json(self.gateways) for a in (self.before, self.after))
-        for answer in (before, after):
-            if url := answer["upstream_url"]:
-                answer["upstream_url"] = self.request.hide(url)
+    def to_json(self, hide: Hide = str) -> dict[str, Any]:
         return {
             "kind": self.kind,
             "gateways": list(self.gateways),
-            "request": self.request.to_json(),
-            "before": before,
-            "after": after,
-            "consumers": list(self.consumers),
+            "request": self.request.to_json(hide),
+            "before": self.before.to_json(self.gateways, self.hiding(hide)),
+            "after": self.after.to_json(self.gateways, self.hiding(hide)),
+            "consumers": list(map(hide, self.consumers)),
         }
+
+    def hiding(self, hide: Hide) -> Hide:
+        """Also hides the example's own credentials."""
+        return lambda text: hide(self.request.hide(text))
 
 
 @dataclass(frozen=True)
@@ -52,6 +54,12 @@ class Impact:
     """The worst first."""
     gaps: tuple[str, ...] = ()
     """Why there may be more effects than these."""
+    only_added: bool = False
+    """What the gaps hide can only be of the kind `added`, as there were no routes before."""
+    rates: Mapping[str, float] = field(default_factory=dict, compare=False)
+    """Requests a second by route, where that is known."""
+    hide: Hide = field(default=str, compare=False, repr=False)
+    """Masks the configs' secrets. Effects hold real values, so that they can be sent."""
 
     @property
     def complete(self) -> bool:
@@ -64,15 +72,26 @@ class Impact:
     def of(self, *kinds: str) -> tuple[Effect, ...]:
         return tuple(effect for effect in self.effects if effect.kind in kinds)
 
+    def may_hide(self, *kinds: str) -> bool:
+        """Whether effects of these kinds may be missing."""
+        return bool(self.gaps and kinds) and (not self.only_added or "added" in kinds)
+
     def on(self, gateways: Sequence[str]) -> "Impact":
         effects = tuple(replace(effect, gateways=tuple(gateways)) for effect in self.effects)
-        return Impact(effects, self.gaps)
+        return replace(self, effects=effects)
+
+    def masked(self, masker: Masker) -> "Impact":
+        if not masker.show:
+            return replace(self, hide=masker.text)
+        effects = tuple(replace(effect, request=effect.request.shown()) for effect in self.effects)
+        return replace(self, effects=effects)
 
     def to_json(self) -> dict[str, Any]:
+        hide = lru_cache(maxsize=4096)(self.hide)
         return {
-            "impact": [effect.to_json() for effect in self.effects],
+            "impact": [effect.to_json(hide) for effect in self.effects],
             "impact_complete": self.complete,
-            "impact_gaps": list(self.gaps),
+            "impact_gaps": list(map(hide, self.gaps)),
         }
 
 
@@ -88,14 +107,16 @@ def merged(impacts: Iterable[Impact]) -> Impact:
     """Gateways on which an example has the same two answers share an effect."""
     alike: dict[object, Effect] = {}
     gaps: dict[str, None] = {}
+    only_added = True
     for impact in impacts:
+        only_added &= impact.complete or impact.only_added
         gaps |= dict.fromkeys(impact.gaps)
         for effect in impact.effects:
             key = effect.kind, effect.request, effect.before.fate, effect.after.fate
             if first := alike.get(key):
-                effect = replace(first, gateways=(*first.gateways, *effect.gateways))
+                effect = replace(first, gateways=tuple(sorted((*first.gateways, *effect.gateways))))
             alike[key] = effect
-    return Impact(worst_first(alike.values()), tuple(gaps))
+    return Impact(worst_first(alike.values()), tuple(gaps), only_added and bool(gaps))
 
 
 def kind_of(before: Answer, after: Answer) -> Kind | None:

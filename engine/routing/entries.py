@@ -60,6 +60,10 @@ class Entry:
         if self.is_expression:
             self.start, self.exact_hosts = _start_of(self.condition), _hosts_of(self.condition)
 
+    @property
+    def written(self) -> str:
+        return str(self.route.fields["expression"]) if self.is_expression else self.path
+
     @cached_property
     def headers(self) -> dict[str, list[str]]:
         given = self.route.fields.get("headers")

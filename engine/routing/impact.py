@@ -83,7 +83,9 @@ class _Search:
         gaps = list(self._gaps)
         more = [f"{len(gaps) - _MOST_GAPS} more things could not be judged"]
         gaps = [*limit, *gaps[:_MOST_GAPS], *more[: len(gaps) > _MOST_GAPS]]
-        return Impact(worst_first(effects), tuple(gaps))
+        return Impact(
+            worst_first(effects), tuple(gaps), bool(gaps) and not self._tables[0].router.all
+        )
 
     def _check_limits(self) -> None:
         if len(self._found) >= MOST_PAIRS:

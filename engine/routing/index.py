@@ -3,7 +3,7 @@
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator
 from functools import cached_property
-from itertools import chain
+from itertools import chain, islice
 
 from engine.routing.entries import Entry
 
@@ -42,7 +42,12 @@ class Index:
         """Every entry that matches a request is among them."""
         for by_host in self._along(path):
             yield from by_host.get(host, ())
-            yield from by_host.get(_ANY_HOST, ())
+            yield from by_host.get(_ANY_HOST, [])
+
+    def beyond(self, host: str, start: str) -> Iterator[Entry]:
+        """The first entries of this host whose own start is longer than this one."""
+        for by_host in islice(self._beyond(start), 20):
+            yield from by_host.get(host) or by_host.get(_ANY_HOST, [])
 
     def on_any_host(self, path: str) -> Iterator[Entry]:
         for by_host in self._along(path):
@@ -55,11 +60,16 @@ class Index:
             for name in (host, _ANY_HOST):
                 yield from self._by_start[start].get(name, ())[:count]
 
-    def overlapping(self, start: str, hosts: Iterable[str] = ()) -> list[Entry]:
-        """Every entry that shares a request with one of this start and these hosts."""
+    def overlapping(
+        self, start: str, hosts: Iterable[str] = (), *, longer: bool = True
+    ) -> list[Entry]:
+        """Every entry that shares a request with one of this start and these hosts.
+
+        Without `longer`, only those whose own start is no longer than this one.
+        """
         names = (*hosts, _ANY_HOST)
         found: list[Entry] = []
-        for by_host in chain(self._along(start), self._beyond(start)):
+        for by_host in chain(self._along(start), self._beyond(start) if longer else ()):
             for name in names if len(names) > 1 else by_host:
                 found += by_host.get(name, ())
         return list(dict.fromkeys(found))

@@ -15,6 +15,12 @@ def settings_of(plugin: Entity) -> Settings:
     return config if isinstance(config, dict) else {}
 
 
+def reference(entity: Entity, field: str) -> str | None:
+    """The key of the entity that a field names. A config under check can hold anything."""
+    value = entity.fields.get(field)
+    return str(value) if value else None
+
+
 @dataclass
 class Passage:
     request: Request

@@ -9,7 +9,7 @@ from engine.routing import behaviours, catalog
 from engine.routing.consumers import Consumers
 from engine.routing.entries import HTTP_PROTOCOLS
 from engine.routing.kong import Kong
-from engine.routing.passage import Passage
+from engine.routing.passage import Passage, reference
 
 SCOPES = ("route", "service", "consumer", "consumer_group")
 # Of two instances of a plugin, the one whose scope comes first here runs. g is a consumer group.
@@ -43,16 +43,15 @@ class Plugins:
                 continue
             if "protocols" in fields and HTTP_PROTOCOLS.isdisjoint(texts(fields["protocols"])):
                 continue
-            place = self._placed.setdefault((fields.get("route"), fields.get("service")), {})
-            place.setdefault(fields.get("consumer"), []).append(plugin)
-            if fields.get("consumer"):
-                by_name = self._personal.setdefault(
-                    (fields.get("route"), fields.get("service")), {}
-                )
+            at = reference(plugin, "route"), reference(plugin, "service")
+            place = self._placed.setdefault(at, {})
+            place.setdefault(reference(plugin, "consumer"), []).append(plugin)
+            if reference(plugin, "consumer"):
+                by_name = self._personal.setdefault(at, {})
                 by_name.setdefault(name_of(plugin), []).append(plugin)
 
     def _places(self, route: Entity | None) -> list[_Place]:
-        key, service = (route.key, route.fields.get("service")) if route else (None, None)
+        key, service = (route.key, reference(route, "service")) if route else (None, None)
         places = dict.fromkeys([(key, service), (key, None), (None, service), (None, None)])
         return [place for place in places if place in self._placed]
 

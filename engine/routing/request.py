@@ -2,6 +2,7 @@
 
 import ipaddress
 import re
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -10,6 +11,9 @@ from urllib.parse import quote
 from engine.config.mask import MASK
 from engine.config.model import Entity
 from engine.routing import uri
+
+Hide = Callable[[str], str]
+"""Masks the secrets in a text."""
 
 URL = re.compile(r"(?P<scheme>https?)://(?P<host>[^/?#]+)(?P<path>[^?#]*)(?:\?(?P<query>[^#]*))?")
 DEFAULT_PORTS = {"http": 80, "https": 443}
@@ -115,15 +119,20 @@ class Request:
         """The same request, with nothing hidden."""
         return replace(self, secrets=frozenset())
 
-    def to_json(self) -> dict[str, Any]:
+    def to_json(self, hide: Hide = str) -> dict[str, Any]:
         """A header that is sent twice has a list of values."""
         values: dict[str, list[str]] = {}
         for name, value in self.headers:
-            values.setdefault(name, []).append(self.hide(value))
+            values.setdefault(name, []).append(hide(self.hide(value)))
         headers = {name: each[0] if len(each) == 1 else each for name, each in values.items()}
         extra = {"consumer": self.consumer, "ip": self.ip}
-        given = {name: value for name, value in extra.items() if value}
-        return {"method": self.method, "url": self.hide(self.url), "headers": headers, **given}
+        given = {name: hide(value) for name, value in extra.items() if value}
+        return {
+            "method": self.method,
+            "url": hide(self.hide(self.url)),
+            "headers": headers,
+            **given,
+        }
 
     def __str__(self) -> str:
         """Short, for a table: `GET shop.example/orders; x-beta: 1`."""

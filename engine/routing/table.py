@@ -10,7 +10,7 @@ from engine.routing.consumers import Consumers
 from engine.routing.entries import HTTP_PROTOCOLS, Entry, entries_of, protocols_of
 from engine.routing.kong import Kong, Profile
 from engine.routing.near_misses import near_misses
-from engine.routing.passage import Passage, settings_of
+from engine.routing.passage import Passage, reference, settings_of
 from engine.routing.plugins import Plugins, name_of
 from engine.routing.request import DEFAULT_PORTS, Request
 from engine.routing.router import Hit, Match, Router
@@ -28,7 +28,9 @@ class RouteTable:
 
     def explain(self, request: Request) -> Answer:
         if uri.is_refused(request.raw_path):
-            return Answer(status=400, reason="nginx refuses this path")
+            self.plugins.run(None, passage := Passage(request, self.consumers), answered=True)
+            plugins = tuple(passage.plugins)
+            return Answer(status=400, reason="nginx refuses this path", plugins=plugins)
         match = self.router.match(request)
         misses = near_misses(self.router, self._idle, request, match)
         return replace(self.answer(request, match), near_misses=tuple(misses))
@@ -46,7 +48,7 @@ class RouteTable:
         return {
             key: self._lent.get(key) or entries_of(route, self.kong)
             for key, route in self.config.of("routes").items()
-            if (route.fields.get("service") in self.disabled_services) == idle
+            if (reference(route, "service") in self.disabled_services) == idle
         }
 
     @cached_property
@@ -84,7 +86,7 @@ class RouteTable:
         passage.doubts += filter(None, [match.why])
         self._before_routing(passage)
         route = self.config.of("routes")[match.winner.entry.route.key] if match.winner else None
-        stated = route.fields.get("service") if route else None
+        stated = reference(route, "service") if route else None
         service = self.config.of("services").get(str(stated))
         if route and match.winner:
             passage.path = self._upstream_path(route, service, request, match.winner)
@@ -109,6 +111,7 @@ class RouteTable:
             plugins=tuple(passage.plugins),
             why="; ".join(dict.fromkeys(passage.doubts)),
             rivals=tuple(name for name in rivals if not route or name != name_or_id(route)),
+            matched=match.entry.written if match.entry else "",
             reason=passage.reason,
             answered_by=passage.answered_by,
             targets=self.targets[upstream.key] if upstream else (),
@@ -152,7 +155,7 @@ class RouteTable:
     def _backend(
         self, route: Entity, service: Entity | None, passage: Passage
     ) -> tuple[str | None, Entity | None]:
-        if service is None and route.fields.get("service"):
+        if service is None and reference(route, "service"):
             passage.doubts.append("its service is not in this config")
             return None, None
         protocol = str(service.fields.get("protocol") or "http") if service else ""
@@ -178,6 +181,6 @@ class RouteTable:
         found: dict[object, list[Entity]] = {}
         for chain in self.config.of("filter_chains").values():
             if chain.fields.get("enabled") is not False:
-                place = chain.fields.get("route") or chain.fields.get("service")
+                place = reference(chain, "route") or reference(chain, "service")
                 found.setdefault(place, []).append(chain)
         return found
