@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from engine.errors import BadInput, KongtuiError
-from kongtui import flags, process
+from kongtui import flags, hints, process
 from kongtui.flags import flag
 from kongtui.output import fail
 from kongtui.values import Duration, Listed, RevisionNumber
@@ -259,8 +259,7 @@ def main() -> None:
     try:
         code = kongtui.main(prog_name="kongtui", standalone_mode=False)
     except click.UsageError as error:
-        command = error.ctx.command_path if error.ctx else "kongtui"
-        code = fail(BadInput(error.format_message(), f"See `{command} --help`."), _wants_json())
+        code = fail(hints.usage_error(error, sys.argv[1:]), _wants_json())
     except KongtuiError as error:
         code = fail(error, _wants_json())
     except click.Abort:

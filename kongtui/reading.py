@@ -5,7 +5,7 @@ import yaml
 
 from engine.compat.shipped import dump_profile
 from engine.config.finding import errors
-from engine.errors import BadInput
+from engine.errors import BadInput, KongtuiError, Unreachable
 from engine.history.ledger import KEPT_EVENTS
 from engine.sync.plan import Comparison
 from engine.sync.session import rehearse
@@ -31,7 +31,14 @@ async def check(call: Call) -> bool:
         call.spinner.show("Checking")
         found = await rehearse(call.session.source, against)
     else:
-        engine = await call.survey()
+        try:
+            engine = await call.survey()
+        except KongtuiError as error:
+            if call.options.sources and (
+                isinstance(error, Unreachable) or not call.session.fleets()
+            ):
+                error.hint += " To check with no gateway, add --against 3.9."
+            raise
         call.spinner.show("Checking")
         found = await engine.check()
     ok = not errors(found)

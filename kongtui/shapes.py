@@ -70,6 +70,7 @@ def changes_json(sets: Sequence["ChangeSet"]) -> list[Json]:
             fields = {f.path: {"before": f.before, "after": f.after} for f in change.fields}
             entry = {**_pick(change, "action type name"), "fields": fields}
             entry |= {"owner": owner} if (owner := changes.owner_of(change)) else {}
+            entry |= {"object": change.k8s_object} if change.k8s_object else {}
             same = listed.setdefault(json.dumps([change.key, entry]), entry | {"gateways": []})
             same["gateways"] = sorted({*same["gateways"], *changes.gateways})
     return list(listed.values())
@@ -93,7 +94,8 @@ def rollout_json(rollout: RolloutView) -> Json:
 
 def revision_json(revision: Revision) -> Json:
     fields = _pick(revision, "number outcome origin author entities message problem trial")
-    return fields | {"time": timestamp(revision.time)}
+    story = _pick(revision, "series changes returns") | {"gap": revision.gap or None}
+    return fields | {"time": timestamp(revision.time)} | story
 
 
 def event_json(event: Event) -> Json:

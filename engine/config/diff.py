@@ -37,6 +37,8 @@ class FieldChange:
     path: str
     before: Any
     after: Any
+    variables: tuple[str, ...] = ()
+    """The DECK_ variables that either value came from."""
 
 
 @dataclass(frozen=True)
@@ -164,9 +166,9 @@ class Change:
 
     def _shown(self, path: Path, old: Any, new: Any) -> FieldChange:
         before, after = self._masked(self.before, path, old), self._masked(self.after, path, new)
-        return FieldChange(
-            self._masker.path(".".join(path)), before, _marked(before, after, old, new)
-        )
+        variables = tuple(self._masker.variables([v for v in (new, old) if v is not _ABSENT]))
+        shown = self._masker.path(".".join(path))
+        return FieldChange(shown, before, _marked(before, after, old, new), variables)
 
     def _masked(self, entity: Entity | None, path: Path, value: Any) -> Any:
         if entity is None or value is _ABSENT:

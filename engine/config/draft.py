@@ -59,7 +59,7 @@ class Document:
 @dataclass(frozen=True)
 class Draft:
     documents: tuple[Document, ...]
-    from_env: frozenset[str]
+    from_env: Mapping[str, str]
     plugins: frozenset[str]
 
 

@@ -1,6 +1,7 @@
 """The entities of a source as flat rows, whichever dialect and nesting they were written in."""
 
 import re
+from collections.abc import Mapping
 from typing import Any
 
 from engine.config.finding import Finding, Severity
@@ -30,11 +31,11 @@ _REGEX_SIGN = re.compile(r"[\\^$*+?()\[\]{}|]")
 
 
 class Flattener:
-    def __init__(self, header: Header, shapes: Shapes, from_env: frozenset[str]) -> None:
+    def __init__(self, header: Header, shapes: Shapes, from_env: Mapping[str, str]) -> None:
         self.rows: list[Row] = []
         self.findings: list[Finding] = []
         self.remarks: list[Remark] = []
-        self.from_env = set(from_env)
+        self.from_env = dict(from_env)
         self._variables = from_env
         self._header, self._shapes = header, shapes
         self._members: list[tuple[Reading, Row, Map]] = []
@@ -199,12 +200,12 @@ class Flattener:
                 self._remark("warning", "url", row, "url", message, "Keep only one of the two.")
         raw.update(parts)
         # What a variable gave must stay masked after the URL is taken apart.
-        for value in self._variables:
+        for value, variable in self._variables.items():
             if (start := url[0].find(value)) >= 0:
                 for part in ("host", "ipv6", "path"):
                     overlaps = url.start(part) < start + len(value) and start < url.end(part)
                     if overlaps and value not in url[part]:
-                        self.from_env.add(url[part])
+                        self.from_env[url[part]] = variable
 
     def _plugin(self, row: Row, raw: Fields) -> None:
         links = raw.get("partials")

@@ -82,7 +82,7 @@ def build(draft: Draft, shapes: Shapes, workspace: str | None = None) -> Loaded:
     linker = Linker(flat.rows, by_name=True)
     without_id = [row for row in linker.tables["consumers"] if "id" not in row.fields]
     linker.link()
-    config = Config(linker.entities(), owner=header.owner, from_env=frozenset(flat.from_env))
+    config = Config(linker.entities(), owner=header.owner, from_env=flat.from_env)
     remarks = [
         *flat.remarks,
         *checks.references(linker, header.elsewhere),

@@ -30,6 +30,10 @@ def is_secret_name(name: str) -> bool:
     return bool(_SECRET_NAME.search(name))
 
 
+def sounds_secret(variable: str) -> bool:
+    return any(is_secret_name(word) or word == "WEBHOOK" for word in variable.upper().split("_"))
+
+
 def is_secret_header(name: str) -> bool:
     return len(name) < 100 and (is_secret_name(name) or name.lower() in ("cookie", "set-cookie"))
 

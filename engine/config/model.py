@@ -73,7 +73,7 @@ class Config:
         entities: Iterable[Entity] = (),
         *,
         owner: tuple[str, ...] = DEFAULT_OWNER,
-        from_env: frozenset[str] = frozenset(),
+        from_env: Mapping[str, str] | None = None,
     ) -> None:
         grouped: dict[str, dict[str, Entity]] = {}
         for entity in entities:
@@ -85,8 +85,9 @@ class Config:
         }
         self.owner = owner
         """The tags that mark what is ours in a database."""
-        self.from_env = from_env
-        """Values from the environment, and those that only a gateway's schema marks as secret.
+        self.from_env = dict(from_env or {})
+        """Each value from the environment -> its variable. With no variable, only a gateway's
+        schema marks it as secret.
 
         They are stored with the config, so that they stay masked after the process ends.
         """
@@ -173,12 +174,14 @@ class Config:
 
     def to_bytes(self) -> bytes:
         """The stored form: JSON lines of the environment's values, the owner, then entities."""
-        return canonical_json(sorted(self.from_env)).encode() + b"\n" + self._content
+        return canonical_json(self.from_env).encode() + b"\n" + self._content
 
     @classmethod
     def from_bytes(cls, data: bytes) -> "Config":
         from_env, owner, *rows = map(json.loads, data.decode().split("\n"))
-        return cls((Entity(*row) for row in rows), owner=tuple(owner), from_env=frozenset(from_env))
+        if isinstance(from_env, list):  # Earlier versions kept no names.
+            from_env = dict.fromkeys(from_env, "")
+        return cls((Entity(*row) for row in rows), owner=tuple(owner), from_env=from_env)
 
 
 _TELLING_FIELDS = (

@@ -11,6 +11,7 @@ from engine.config.mask import MASK, Span, hide, inline_secrets, is_reference
 from engine.config.model import Config, Entity, Fields
 from engine.config.places import Place
 from engine.config.shapes import Shape, Shapes
+from engine.config.variables import merge_variables, plain_values
 
 
 class Masker:
@@ -56,6 +57,15 @@ class Masker:
         """A field path. Only a variable can have put a secret into one."""
         return path if self.show else self._from_env.hide(path)
 
+    def variables(self, value: Any) -> list[str]:
+        """The DECK_ variables whose values stand in a field's value."""
+        if isinstance(value, dict | list):
+            items = value.values() if isinstance(value, dict) else value
+            return list(dict.fromkeys(name for item in items for name in self.variables(item)))
+        text = str(value)
+        names = (self._variables.get(text[start:end]) for start, end in self._named.find(text))
+        return list(dict.fromkeys(filter(None, names)))
+
     def _masked(self, value: Any, place: Place) -> Any:
         if isinstance(value, dict):
             masked = {name: self._masked(item, place.child(name)) for name, item in value.items()}
@@ -86,13 +96,33 @@ class Masker:
         return self._roots[shape]
 
     @cached_property
+    def _variables(self) -> dict[str, str]:
+        merged = merge_variables(config.from_env for config in self._configs)
+        return {v: name for v, name in merged.items() if v.lower() not in ("true", "false")}
+
+    @cached_property
+    def _named(self) -> Finder:
+        return Finder(value for value, name in self._variables.items() if name)
+
+    @cached_property
     def _from_env(self) -> Finder:
-        values = {value for config in self._configs for value in config.from_env}
-        return Finder(value for value in values if value.lower() not in ("true", "false"))
+        """The values of variables that are masked wherever they stand."""
+        plain = plain_values(self._variables, self._configs)
+        return Finder(self._variables.keys() - (plain and plain - self._in_secret_fields))
 
     @cached_property
     def _known(self) -> Finder:
-        found = set(self._from_env.values)
+        found = self._in_secret_fields | self._from_env.values
+        # A JWT's key names its issuer, and is often the consumer's name, which must stay readable.
+        for config in self._configs:
+            for jwt in config.of("jwt_secrets").values():
+                if (name := jwt.fields.get("consumer")) == jwt.fields.get("key"):
+                    found -= {str(name)} - self._from_env.values
+        return Finder(found)
+
+    @cached_property
+    def _in_secret_fields(self) -> set[str]:
+        found: set[str] = set()
         done: Config | None = None
         for config in self._configs:
             for entity_type, table in config.tables.items():
@@ -101,9 +131,4 @@ class Masker:
                     if key not in seen or seen[key].fields != entity.fields:
                         self._root(entity).collect(entity.fields, found.add)
             done = config
-        # A JWT's key names its issuer, and is often the consumer's name, which must stay readable.
-        for config in self._configs:
-            for jwt in config.of("jwt_secrets").values():
-                if (name := jwt.fields.get("consumer")) == jwt.fields.get("key"):
-                    found -= {str(name)} - self._from_env.values
-        return Finder(found)
+        return found

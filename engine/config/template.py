@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from itertools import chain, filterfalse
 
+from engine.config.mask import sounds_secret
 from engine.config.problem import Problem
 from engine.config.scalars import whole
 from engine.config.tree import TreeReader, strings
@@ -43,7 +44,7 @@ class Expander:
         self._env = env
         self._room = room
         """How many characters the variables may still add."""
-        self._used: set[str] = set()
+        self._used: dict[str, str] = {}
 
     def expand(self, text: str) -> tuple[str, Lines, list[Problem]]:
         """The problems' lines are those of the text as it was written."""
@@ -77,16 +78,16 @@ class Expander:
                 return "", lines, [Problem("limit", written, message, "Use smaller values.")]
         return "".join([*parts, text[done:]]), lines, problems
 
-    def values(self) -> frozenset[str]:
-        """The values that were used, also as YAML changes them: unescaped, folded or split."""
-        forms = {value.strip() for value in self._used}
+    def values(self) -> dict[str, str]:
+        """Each value used -> its variable. Also as YAML changes it: unescaped, folded or split."""
+        forms = {value.strip(): name for value, name in self._used.items()}
         for value in filterfalse(_ONE_WORD.fullmatch, self._used):
             for text in (value, f'"{value}"', f"[{value}]"):
                 documents, problems = TreeReader().read(text)
                 if not problems:
                     found = chain.from_iterable(strings(root) for _, root in documents)
-                    forms.update(string.strip() for _, string in found)
-        return frozenset(forms - {""})
+                    forms |= {string.strip(): self._used[value] for _, string in found}
+        return {value: name for value, name in forms.items() if value}
 
     def _evaluate(self, body: str) -> str:
         tokens = _TOKEN.findall(body)[::-1]
@@ -131,7 +132,7 @@ class Expander:
             case "toBool" | "toInt" | "toFloat", [value]:
                 converted = _convert(function, value)
                 if value in self._used:
-                    self._used.add(converted)
+                    self._used[converted] = self._used[value]
                 return converted
         raise _Failed
 
@@ -141,7 +142,9 @@ class Expander:
             raise _Failed(message, "Rename the variable.")
         if name not in self._env:
             raise _Failed(f"The variable {name} is not set.", f"Export {name}, then try again.")
-        self._used.add(self._env[name])
+        value = self._env[name]
+        # Of two variables with one value, the one that says it is a secret must count.
+        self._used[value] = max(self._used.get(value, name), name, key=sounds_secret)
         return self._env[name]
 
 

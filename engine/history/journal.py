@@ -13,6 +13,7 @@ from typing import TypeVar
 from msgspec.structs import replace
 
 from engine.config.model import Config
+from engine.config.variables import merge_variables
 from engine.errors import BadInput, Refused, StoreError
 from engine.history.ledger import KEPT_EVENTS, Event, Intent, Ledger, Revision
 from engine.history.lock import WriteLock
@@ -43,7 +44,7 @@ class Journal:
         self._unwritable: StoreError | None = None
         self._unsaved: list[Event] = []
         self._saving = asyncio.Lock()
-        self.from_env: frozenset[str] = frozenset()
+        self.from_env: dict[str, str] = {}
         """Of every config met: a gateway's copy of such a value is no less secret."""
         self.moved_at = 0.0
         """When a push or revert was last seen to land."""
@@ -127,7 +128,7 @@ class Journal:
                 await self.update(lambda ledger: ledger.remember(config_key, digest))
 
     def note_secrets(self, config: Config) -> None:
-        self.from_env |= config.from_env
+        self.from_env = merge_variables([self.from_env, config.from_env])
 
     async def config(self, digest: str) -> Config:
         async def load() -> Config:

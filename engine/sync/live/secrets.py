@@ -37,7 +37,8 @@ class Secrets:
         marked = (
             Masker(self._profiles.shapes, plugins).secrets - Masker(known_shapes(), plugins).secrets
         )
-        config = Config(config, owner=config.owner, from_env=config.from_env | marked)
+        from_env = config.from_env | dict.fromkeys(marked, "")
+        config = Config(config, owner=config.owner, from_env=from_env)
         await asyncio.to_thread(lambda: config.digest)
         return config
 

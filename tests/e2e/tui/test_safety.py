@@ -103,9 +103,9 @@ def with_secrets(secret):
 
 @pytest.mark.parametrize("show", [False, True])
 async def test_a_planted_secret_is_on_no_screen_unless_asked_for(folder, monkeypatch, show):
-    monkeypatch.setenv("DECK_HOST", "planted-variable")
+    monkeypatch.setenv("DECK_SECRET_HOST", "planted-variable")
     source = json.dumps(with_secrets("planted-new"), indent=1)[:-1]
-    source += """, "services": [{"name": "s", "host": '${{ env "DECK_HOST" }}'}]}"""
+    source += """, "services": [{"name": "s", "host": '${{ env "DECK_SECRET_HOST" }}'}]}"""
     old = running(json.dumps(with_secrets("planted-old")))
     async with console(folder, old, source=source, show_secrets=show, size=(160, 60)) as ui:
         await ui.see("1 healthy")

@@ -177,4 +177,4 @@ def test_fields_remember_their_line(entity_type, path, line):
 def test_the_stored_form_reads_back():
     loaded = config('consumers: [{username: "${{ env "DECK_X" }}\\n"}]', env={"DECK_X": "é"})
     again = Config.from_bytes(loaded.to_bytes())
-    assert (again.digest, again.from_env) == (loaded.digest, {"é"})
+    assert (again.digest, again.from_env) == (loaded.digest, {"é": "DECK_X"})

@@ -29,7 +29,7 @@ PLANTED = """
       - {name: u, healthchecks: {active: {headers: {Authorization: ["@-health"]}}}}
     services:
       - name: s
-        url: ${{ env "DECK_URL" }}
+        url: ${{ env "DECK_WEBHOOK" }}
         tags: ['team:${{ env "DECK_TAG" }}']
         routes: [{name: r, headers: {x-api-key: ["@-match"]}}]
     plugins:
@@ -47,7 +47,7 @@ PLANTED = """
 
 def planted(marker):
     text = PLANTED.replace("@-", f"{marker}-")
-    env = {"DECK_URL": f"https://{marker}.example:81/{marker}", "DECK_TAG": f"{marker}-tag"}
+    env = {"DECK_WEBHOOK": f"https://{marker}.example:81/{marker}", "DECK_TAG": f"{marker}-tag"}
     return config(text, env=env)
 
 
@@ -131,9 +131,9 @@ def test_findings_are_masked_throughout():
 def test_a_short_value_is_masked_in_its_field_and_shreds_nothing():
     text = """
         services:
-          - {name: s5, retries: ${{ env "DECK_N" }}, port: 8050, host: ${{ env "DECK_H" }}}
+          - {name: s5, retries: ${{ env "DECK_KEY" }}, port: 8050, host: ${{ env "DECK_PASS" }}}
     """
-    loaded = config(text, env={"DECK_N": "5", "DECK_H": "prod"})
+    loaded = config(text, env={"DECK_KEY": "5", "DECK_PASS": "prod"})
     masker = Masker(SHAPES, [loaded])
     fields = {"name": "s5", "retries": MASK, "port": 8050, "host": MASK}
     assert masker.fields(only(loaded, "services")) == fields
@@ -176,3 +176,35 @@ def test_a_urls_password_is_masked_in_any_text():
     masker = Masker(SHAPES, [])
     assert masker.text("at https://me:p@ss/w@h:1/x failed") == f"at https://me:{MASK}@h:1/x failed"
     assert masker.text("http://h:8001/@scope") == "http://h:8001/@scope"
+
+
+def test_a_variable_shows_where_it_is_plainly_no_secret_and_is_named_everywhere():
+    text = """
+        services:
+          - name: orders-${{ env "DECK_STAGE" }}
+            url: ${{ env "DECK_URL" }}
+            retries: ${{ env "DECK_RETRIES" | toInt }}
+            routes: [{name: r, hosts: ['${{ env "DECK_STAGE" }}.example']}]
+        upstreams: [{name: u, host_header: '${{ env "DECK_BOTH" }}'}]
+        plugins:
+          - {name: request-termination, config: {message: '${{ env "DECK_NOTE" }}'}}
+          - {name: session, config: {secret: '${{ env "DECK_BOTH" }}'}}
+    """
+    env = {"DECK_STAGE": "prod", "DECK_URL": "http://ann:MARKER-1@orders.svc:81/v1"}
+    env |= {"DECK_RETRIES": "7", "DECK_NOTE": "MARKER-2", "DECK_BOTH": "MARKER-3"}
+    loaded = Config.from_bytes(config(text, env=env).to_bytes())
+    changes = diff(Config(), loaded, Masker(SHAPES, [loaded]))
+    fields = {f.path: (f.after, *f.variables) for change in changes for f in change.fields}
+    assert "orders-prod" in [change.name for change in changes]
+    assert fields["host"] == ("orders.svc", "DECK_URL")
+    assert fields["retries"] == (7, "DECK_RETRIES")
+    assert fields["hosts"] == (["prod.example"], "DECK_STAGE")
+    assert fields["config.message"] == (MASK, "DECK_NOTE")
+    assert fields["host_header"] == (MASK, "DECK_BOTH")
+    assert "MARKER" not in shown(changes)
+
+
+def test_a_variable_stored_with_no_name_stays_masked():
+    loaded = config("services: [{name: s, host: MARKER.example}]")
+    stored = Config.from_bytes(b'["MARKER"]\n' + loaded.to_bytes().partition(b"\n")[2])
+    assert "MARKER" not in export(stored, Masker(SHAPES, [stored]))
