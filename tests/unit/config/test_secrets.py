@@ -192,7 +192,7 @@ def test_a_variable_shows_where_it_is_plainly_no_secret_and_is_named_everywhere(
     """
     env = {"DECK_STAGE": "prod", "DECK_URL": "http://ann:MARKER-1@orders.svc:81/v1"}
     env |= {"DECK_RETRIES": "7", "DECK_NOTE": "MARKER-2", "DECK_BOTH": "MARKER-3"}
-    loaded = Config.from_bytes(config(text, env=env).to_bytes())
+    loaded = Config.from_bytes(load(text, env=env).config.to_bytes())
     changes = diff(Config(), loaded, Masker(SHAPES, [loaded]))
     fields = {f.path: (f.after, *f.variables) for change in changes for f in change.fields}
     assert "orders-prod" in [change.name for change in changes]
