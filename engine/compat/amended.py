@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from engine.compat import enterprise
 from engine.compat.lineage import Path, schema_in
 from engine.compat.profile import Profile
 from engine.compat.quirks import is_legacy
@@ -20,6 +21,8 @@ def amended(profile: Profile, entity_type: str, plugin: str | None, grpc: bool) 
         rules = _changed(rules, ("strip_path",), default=False)
     if entity_type == "targets":  # Kong takes a null weight, and then fails to load the config.
         rules = _changed(rules, ("weight",), required=True)
+    if entity_type == "vaults" and profile.build.enterprise and not schema.variants:
+        rules |= enterprise.vault_defaults()
     if plugin == "session":  # 2.8 calls it an array, but its order means nothing there either.
         rules = _changed(rules, ("config", "logout_methods"), type="set")
     # 2.8 serves no rules across an entity's top-level fields. For its fields they are 3.4's.

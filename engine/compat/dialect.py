@@ -32,12 +32,13 @@ from engine.config.values import equal
 T = TypeVar("T")
 
 _NO_BEARING_ON_TRAFFIC = {("plugins", ("instance_name",))}
-# Kong takes this shorthand, and throws its value away.
-_DISCARDED = {("session", ("config", "cookie_renew"))} | {
+_RETIRED = {
     (plugin, ("config", f"session_{name}"))
     for plugin in ("openid-connect", "saml")
     for name in ("compressor", "cookie_maxsize", "cookie_renew", "strategy")
 }
+# Kong takes these shorthands, and throws their values away.
+_DISCARDED = {("session", ("config", "cookie_renew")), *_RETIRED}
 
 
 class Settled(NamedTuple):
@@ -222,6 +223,8 @@ class Dialect:
         if value is None:
             typo = not others and did_you_mean(path[-1], record.fields)
             return None if typo else rewritten("", "is null, and is left out")
+        if (self.plugin, path) in _RETIRED:
+            return warning("no-effect", "", "is ignored by Kong, and is left out", "Remove it.")
         before = quirks.BEFORE.get(self.plugin or self.type, {}).get(
             self.to_new.get(path, path), OMIT
         )

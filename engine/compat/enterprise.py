@@ -26,6 +26,7 @@ _TIME = {"type": "integer", "timestamp": True, "auto": True}
 _TAGS = {**_TEXTS, "type": "set"}
 _COMMON: Rules = {"id": _ID, "created_at": _TIME, "updated_at": _TIME, "tags": _TAGS}
 
+PARTIAL_TYPES = ("redis-ce", "redis-ee", "embeddings", "model", "vectordb")
 SECURE_BY_DEFAULT = ("hide_credentials", "ssl_verify", "https_verify", "verify_ldap_host")
 """Plugin fields that are off by default before 3.14, and on from then."""
 HMAC_ALGORITHMS = ["hmac-sha224", "hmac-sha256", "hmac-sha384", "hmac-sha512"]
@@ -85,6 +86,33 @@ _REDIS_PARTIALS = {
 }
 
 
+_VAULT_DEFAULTS: Mapping[str, Mapping[str, object]] = {
+    "aws": {"role_session_name": "KongVault"},
+    "azure": {"type": "secrets"},
+    "hcv": {
+        "protocol": "http",
+        "host": "127.0.0.1",
+        "port": 8200,
+        "mount": "secret",
+        "kv": "v1",
+        "auth_method": "token",
+        "kube_auth_path": "kubernetes",
+        "approle_auth_path": "approle",
+        "approle_response_wrapping": False,
+    },
+}
+
+
+def vault_defaults() -> Rules:
+    """Variants for a gateway that serves no schema for each vault. They refuse nothing."""
+    configs = {
+        name: record(**{field: {"type": "json", "default": value} for field, value in own.items()})
+        for name, own in _VAULT_DEFAULTS.items()
+    }
+    variants = {name: record(config=own | {"abstract": True}) for name, own in configs.items()}
+    return {"subschema_key": "name", "subschema_definitions": variants}
+
+
 @cache
 def plugins() -> Mapping[str, tuple[Release, int]]:
     """The plugins that only Enterprise has, each with its first release and its priority."""
@@ -100,6 +128,10 @@ def advice(build: Build, entity_type: str, field: str | None = None) -> str:
         return ""
     having = (since for since, t, fields in _ADDED if t == entity_type and field in (None, *fields))
     return _needs(build, next(having, None))
+
+
+def comes_later(build: Build, plugin: str) -> bool:
+    return build.enterprise and plugin in plugins() and plugins()[plugin][0] > build.release
 
 
 def plugin_advice(build: Build, name: str) -> str:

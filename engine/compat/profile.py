@@ -139,7 +139,7 @@ def facts_only(schema: RawSchema) -> dict[str, Any]:
         elif name in ("match_all", "match_none"):
             facts[name] = [facts_only(item) for item in rule]
         elif name in ("deprecation", "match_any", "if_match", "then_match", "else_match"):
-            facts[name] = facts_only(rule)
+            facts[name] = facts_only(rule or {})  # Kong may write an empty table as `[]`.
         elif name == "entity_checks":
             facts[name] = [
                 {kind: facts_only(arg) if isinstance(arg, Mapping) else sorted(arg)}

@@ -18,12 +18,13 @@ _SCOPES |= {"route": "routes", "service": "services"}
 _SAME = {"default": "default", "enum": "one_of", "minLength": "len_min", "maxLength": "len_max"}
 _SAME |= {"x-encrypted": "encrypted", "x-referenceable": "referenceable"}
 _UNBOUNDED = 2**53
-# JSON Schema leaves out the old names that Kong still takes. A record with the first of these
-# fields takes the old name, and puts its value in all of them.
-_REDIS_SHORTHANDS = {
-    "timeout": ("connect_timeout", "send_timeout", "read_timeout"),
-    "cluster_addresses": ("cluster_nodes",),
-    "sentinel_addresses": ("sentinel_nodes",),
+# JSON Schema leaves out the old names that Kong still takes.
+# The old name -> a field that marks the records that take it, and the fields that it stands for.
+_SHORTHANDS = {
+    "timeout": ("sentinel_nodes", ("connect_timeout", "send_timeout", "read_timeout")),
+    "cluster_addresses": ("sentinel_nodes", ("cluster_nodes",)),
+    "sentinel_addresses": ("sentinel_nodes", ("sentinel_nodes",)),
+    "consumer_claim": ("consumer_by", ("consumer_claims",)),
 }
 
 
@@ -92,15 +93,15 @@ def _record(schema: RawSchema) -> Rules:
         fields[name]["required"] = True
     shorthands = [
         {old: _shorthand(old, new)}
-        for old, new in _REDIS_SHORTHANDS.items()
-        if "sentinel_nodes" in fields and fields.keys() >= {*new}
+        for old, (marker, new) in _SHORTHANDS.items()
+        if old not in fields and fields.keys() >= {marker, *new}
     ]
     return enterprise.record(**fields) | {"shorthand_fields": shorthands}
 
 
 def _shorthand(old: str, new: tuple[str, ...]) -> Rules:
-    addresses = {"type": "array", "elements": {"type": "string"}}
-    form = {"type": "integer"} if old == "timeout" else addresses
+    texts = {"type": "array", "elements": {"type": "string"}}
+    form = {"type": "integer"} if old == "timeout" else texts
     return {**form, "deprecation": {"replaced_with": [{"path": [name]} for name in new]}}
 
 

@@ -84,6 +84,8 @@ def _converted(record: Field, name: str, path: Path, value: Any) -> Any:
         return OMIT
     if same_form(target, record.shorthands[name]):
         return value
+    if name == "consumer_claim" and isinstance(value, list):  # Each claim became a path.
+        return [[claim] for claim in value]
     host = _ADDRESS_LISTS.get(name)
     if not (target.elements and host in target.elements.fields and isinstance(value, list)):
         return OMIT

@@ -14,6 +14,7 @@ _MAY_HOLD_ONE = re.compile(r"[:=\s]")
 # Secret also where no schema says so, as with Enterprise's fields when no gateway is at hand.
 _UNMARKED = {
     ("licenses", "payload"),
+    *(("account_key", name) for name in ("key_id", "key_set")),
     ("config", "introspection_headers_values"),
     *(("auth", name) for name in ("header_value", "param_value", "value")),
     *(("cloud_authentication", f"aws_{name}") for name in ("assume_role_arn", "role_session_name")),

@@ -12,6 +12,7 @@ Cause = Literal[
     "timeout",
     "tls",
     "unauthorized",
+    "unlicensed",
     "busy",
     "crashed",
     "broken",
@@ -24,6 +25,7 @@ _HINTS: dict[Cause, str] = {
     "timeout": "Check the network path, or raise --timeout.",
     "tls": "Check the URL's scheme and the --kong-admin-ca-cert and --kong-admin-tls-* options.",
     "unauthorized": "Check --kong-admin-token, --kong-admin-header and the client certificate.",
+    "unlicensed": "Give the gateway a valid Kong Enterprise license. The credentials are fine.",
     "busy": "Try again in a moment.",
     "crashed": "Read the gateway's error log.",
     "broken": "Read the gateway's error log, and check any proxy in front of it.",
@@ -65,6 +67,8 @@ def from_transport(error: httpx.HTTPError | OSError) -> GatewayError:
 
 def from_status(status: int, body: bytes, retry_after: str | None = None) -> GatewayError:
     """The body is only searched, never quoted: it may hold secrets."""
+    if status == 403 and b"license missing or expired" in body:
+        return GatewayError("unlicensed", "it answered 403: its license is missing or has expired")
     if status in (401, 403):
         return GatewayError("unauthorized", f"it answered {status}: the credentials were refused")
     from_nginx = status == 400 and not body.startswith(b"{")

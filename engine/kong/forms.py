@@ -29,6 +29,10 @@ class _Row(Struct, kw_only=True, gc=False):
     ttl: _Ttl = None
 
 
+class WrappedGroup(Struct):
+    consumer_group: _Row
+
+
 _SCALARS = {"string": str, "integer": float, "number": float, "boolean": bool}
 
 
@@ -84,16 +88,16 @@ class _Deprecation(Struct):
 
 class _Conditional(Struct):
     if_field: str
-    if_match: "_Rules"
+    if_match: "_Rules | NoItems"
     then_field: str
-    then_match: "_Rules"
+    then_match: "_Rules | NoItems"
 
 
 class _ConditionalOneOf(Struct):
     if_field: str
-    if_match: "_Rules"
+    if_match: "_Rules | NoItems"
     then_at_least_one_of: _Names
-    else_match: "_Rules" = msgspec.field(default_factory=lambda: _Rules())
+    else_match: "_Rules | NoItems" = msgspec.field(default_factory=lambda: _Rules())
     else_then_at_least_one_of: _Names = []
 
 

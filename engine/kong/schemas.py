@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from urllib.parse import quote
 
+from engine.compat.enterprise import PARTIAL_TYPES
 from engine.compat.profile import Build, Profile, facts_only
 from engine.compat.shipped import RELEASES, nearest, shipped
 from engine.config.model import canonical_json
@@ -38,6 +39,8 @@ class ProfileReader:
         custom = [name for name in names if name not in known and name not in node.bundled]
         entities = sorted({"services", "plugins", *types})
         common = [*map(_path, entities), *(_plugin_path(n) for n in names if n not in custom)]
+        variants = {"vaults": node.vaults, "partials": PARTIAL_TYPES if build.enterprise else ()}
+        common += [_path(name, kind) for name in entities for kind in variants.get(name, ())]
         if not shared.keys() >= set(common):
             await self._read_in_turn(admin, build, common)
         if shared[_path("services")] is None:
@@ -46,12 +49,16 @@ class ProfileReader:
 
         found = shared | own
         schemas = Schemas(
-            {name: schema for name in entities if (schema := found[_path(name)])},
+            {
+                name: _with_variants(schema, name, variants.get(name, ()), found)
+                for name in entities
+                if (schema := found[_path(name)])
+            },
             {name: schema for name in names if (schema := found[_plugin_path(name)])},
         )
         self.custom |= {n: schema for n, schema in schemas.plugins.items() if n not in known}
         differences = canonical_json([schemas.plugins.get(name) for name in custom])
-        key = (build, *entities, None, *names, differences)
+        key = (build, node.vaults, *entities, None, *names, differences)
         return self._profiles.setdefault(key, Profile(build, schemas))
 
     async def _read_in_turn(self, admin: Admin, build: Build, paths: list[str]) -> None:
@@ -87,6 +94,13 @@ async def _read(admin: Admin, found: Found, paths: Iterable[str]) -> None:
             raise reply.failure()
 
 
+def _with_variants(schema: RawSchema, name: str, kinds: Iterable[str], found: Found) -> RawSchema:
+    """Each kind of vault and of partial has its own fields and defaults."""
+    own = {kind: variant for kind in kinds if (variant := found[_path(name, kind)])}
+    key = "type" if name == "partials" else "name"
+    return {**schema, "subschema_key": key, "subschema_definitions": own} if own else schema
+
+
 def _facts(schema: RawSchema) -> RawSchema:
     try:
         return facts_only(schema)
@@ -94,9 +108,9 @@ def _facts(schema: RawSchema) -> RawSchema:
         raise not_kong() from None
 
 
-def _path(entity_type: str) -> str:
-    return f"/schemas/{quote(entity_type, safe='')}"
+def _path(*names: str) -> str:
+    return "/".join(["/schemas", *(quote(name, safe="") for name in names)])
 
 
 def _plugin_path(name: str) -> str:
-    return f"/schemas/plugins/{quote(name, safe='')}"
+    return _path("plugins", name)

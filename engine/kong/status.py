@@ -92,6 +92,7 @@ class _Settings(msgspec.Struct):
     role: Name = ""
     router_flavor: Name = ""
     proxy_listen: list[Name] | NoFields | None = None
+    loaded_vaults: dict[Name, bool] | NoItems | None = None
     pg_host: Name | None = None
     pg_port: int | Name | None = None
     pg_database: Name | None = None
@@ -129,6 +130,8 @@ class Node:
     """Port -> whether it speaks TLS."""
     lag: float
     """How long its workers may go on serving old routes after a database write."""
+    vaults: tuple[str, ...] = ()
+    """The kinds of vault that it has loaded, such as `env`."""
 
 
 async def read_node(admin: Admin) -> Node:
@@ -164,6 +167,7 @@ def _node(root: Mapping[str, Any]) -> Node:
         bool(settings.get("declarative_config") or settings.get("declarative_config_string")),
         ports,
         0.0 if build.dbless else proxy_lag(settings),
+        tuple(sorted(settings.get("loaded_vaults") or ())),
     )
 
 

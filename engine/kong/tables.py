@@ -1,7 +1,7 @@
 """Reading a gateway's entities through its paged lists, with or without a database."""
 
 import asyncio
-from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
+from collections.abc import AsyncIterator, Container, Iterable, Iterator, Sequence
 from contextlib import asynccontextmanager
 from functools import cache
 from typing import Any, Generic, TypeVar
@@ -11,6 +11,8 @@ import msgspec
 
 from engine.backoff import Backoff
 from engine.config.draft import MAX_ENTITIES
+from engine.config.kinds import KINDS, MEMBERSHIPS
+from engine.config.model import derive_id
 from engine.kong.admin import LARGE_REPLY, Admin, Params
 from engine.kong.failures import GatewayError
 from engine.kong.forms import row_form
@@ -35,6 +37,10 @@ _COLLECTIONS = {
     "jwt_secrets": "jwts",
     "oauth2_credentials": "oauth2",
     "filter_chains": "filter-chains",
+    "mtls_auth_credentials": "mtls-auths",
+    "cloned_plugins": "cloned-plugins",
+    "custom_plugins": "custom-plugins",
+    "graphql_ratelimiting_cost_decorations": "graphql-rate-limiting-advanced/costs",
 }
 # Every Kong has these, so a 404 comes from something else, and must not read as an empty table.
 _EVERYWHERE = ("services", "routes", "consumers", "plugins", "upstreams", "certificates", "snis")
@@ -51,11 +57,15 @@ def _page_of(form: type) -> type:
 
 
 def collection(entity_type: str) -> str:
-    return "/" + quote(_COLLECTIONS.get(entity_type, entity_type), safe="")
+    return "/" + (_COLLECTIONS.get(entity_type) or quote(entity_type, safe=""))
 
 
 def targets_of(upstream_id: str) -> str:
     return f"/upstreams/{quote(upstream_id, safe='')}/targets"
+
+
+def members_of(group_id: str) -> str:
+    return f"/consumer_groups/{quote(group_id, safe='')}/consumers"
 
 
 def has_tags(row: Row, tags: Iterable[str]) -> bool:
@@ -64,20 +74,37 @@ def has_tags(row: Row, tags: Iterable[str]) -> bool:
 
 
 async def read_tables(
-    admin: Admin, types: Iterable[str], *, tags: Sequence[str] = (), database: bool = False
+    admin: Admin,
+    types: Iterable[str],
+    *,
+    tags: Sequence[str] = (),
+    database: bool = False,
+    may_forbid: Container[str] = (),
 ) -> Tables:
     """Rows by type. A type that the gateway lacks is left out.
 
     With `tags`, which only a database gateway can be asked for, just the rows that have them all.
     Targets are then looked for only under upstreams that have them too.
     With `database`, the read rides out a short outage of it.
+    A type in `may_forbid` is left out too if the gateway answers 403, as it does with no license.
     """
     wanted = dict.fromkeys(types)
     tables: Tables = {}
     async with _reading(admin, tags, _RETRIES if database else 0) as read:
+        open_source = False
         for entity_type in wanted:
-            if entity_type != "targets" and (rows := await read.table(entity_type)) is not None:
+            kind = KINDS.get(entity_type)
+            if entity_type == "targets" or (open_source and kind and kind.enterprise):
+                continue
+            try:
+                rows = await read.table(entity_type)
+            except GatewayError as error:
+                if entity_type in may_forbid and error.cause in ("unlicensed", "unauthorized"):
+                    continue
+                raise
+            if rows is not None:
                 tables[entity_type] = rows
+            open_source |= rows is None and entity_type == "consumer_groups"
         if "targets" in wanted:
             known = tables["upstreams"] if "upstreams" in wanted else await read.table("upstreams")
             tables["targets"] = await read.targets(known or [])
@@ -126,8 +153,25 @@ class _Read:
         return f"{self._rows:,} entities in {self._now() - self._started:.0f} s"
 
     async def table(self, entity_type: str) -> list[Row] | None:
+        if entity_type == MEMBERSHIPS:
+            return await self._members()
         required = entity_type in _EVERYWHERE
         return await self.rows(collection(entity_type), row_form(entity_type), required=required)
+
+    async def _members(self) -> list[Row]:
+        """Kong lists them under each group, as consumers. So each has its consumer's tags."""
+        form = row_form("consumers")
+        groups = await self.rows(collection("consumer_groups"), form, required=False, every=True)
+        return [
+            {
+                "id": derive_id(MEMBERSHIPS, f"{group['id']}/{consumer['id']}"),
+                "consumer": {"id": consumer["id"]},
+                "consumer_group": {"id": group["id"]},
+                "tags": consumer.get("tags"),
+            }
+            for group in groups or ()
+            for consumer in await self.rows(members_of(group["id"]), form, required=False) or ()
+        ]
 
     async def targets(self, upstreams: list[Row]) -> list[Row]:
         """A small request for each upstream, so round trips count for more than Kong's work."""
@@ -148,9 +192,11 @@ class _Read:
             raise failures.exceptions[0] from None
         return [row for upstream_id in ids for row in found[upstream_id] or ()]
 
-    async def rows(self, path: str, form: type, *, required: bool) -> list[Row] | None:
-        """None if the gateway has no such list."""
-        tags = self._tags
+    async def rows(
+        self, path: str, form: type, *, required: bool, every: bool = False
+    ) -> list[Row] | None:
+        """None if the gateway has no such list. With `every`, tags do not count."""
+        tags = () if every else self._tags
         query: dict[str, str | int] = {"size": PAGE_SIZE}
         if tags:
             query["tags"] = ",".join(tags[:_MAX_QUERY_TAGS])

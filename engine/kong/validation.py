@@ -7,7 +7,7 @@ from urllib.parse import quote
 
 from engine.compat.render import Rendered
 from engine.config.finding import Finding
-from engine.config.kinds import KINDS
+from engine.config.kinds import KINDS, MEMBERSHIPS
 from engine.config.model import Entity, Fields, canonical_json
 from engine.kong.admin import Admin
 from engine.kong.rejections import explain_entity, is_kongs_own
@@ -80,7 +80,12 @@ def _questions(
     rendered: Rendered, changed: list[Entity]
 ) -> dict[bytes, tuple[Fields, list[Entity]]]:
     """Entities that differ only in name, tags or parents make one question."""
-    known = [entity for entity in changed if entity.type in KINDS]
+    # Kong would look for a plugin's partials, which may not have been written yet.
+    known = [
+        entity
+        for entity in changed
+        if entity.type in KINDS and entity.type != MEMBERSHIPS and "partials" not in entity.fields
+    ]
     questions: dict[bytes, tuple[Fields, list[Entity]]] = {}
     for entity in known if len(known) <= _FEW else filter(_has_coded_rules, known):
         body = {k: v for k, v in rendered.row(entity).items() if k not in ("id", "tags", "ttl")}
@@ -88,8 +93,6 @@ def _questions(
         if entity.type in ("services", "routes"):
             body.pop("name", None)
         body |= {name: _SOME_ID for name in KINDS[entity.type].references if body.get(name)}
-        if "consumer_group" in body:
-            body["consumer_group"] = _SOME_ID
         key = hashlib.sha256(canonical_json([entity.type, body]).encode()).digest()
         questions.setdefault(key, (body, []))[1].append(entity)
     return questions

@@ -7,7 +7,7 @@ from typing import Any
 from engine.backoff import Backoff
 from engine.compat.render import Rendered
 from engine.compat.shipped import RELEASES, shipped
-from engine.config.kinds import KINDS
+from engine.config.kinds import OPEN_SOURCE
 from engine.config.load import parse_export
 from engine.errors import BadInput
 from engine.kong.admin import LARGE_REPLY, Admin
@@ -27,7 +27,7 @@ async def read_whole(admin: Admin, node: Node) -> dict[str, list[dict[str, Any]]
     newest = shipped(RELEASES[-1])
     installed = {name for name, _ in node.build.plugins}
     if node.build.edition == "community" and installed <= newest.schemas.plugins.keys():
-        return await read_tables(admin, KINDS)
+        return await read_tables(admin, OPEN_SOURCE)
     timeout = max(admin.timeout, _EXPORT_TIMEOUT)
     text = (await admin.get("/config", timeout=timeout, limit=LARGE_REPLY)).get("config")
     if not isinstance(text, str):

@@ -26,6 +26,7 @@ def root(gateway: Node) -> Row:
         "stream_listen": ["off"],
         "untrusted_lua": "sandbox",
         "vaults": ["bundled" if modern else "off"],
+        "loaded_vaults": dict.fromkeys(gateway.dialect.vaults if modern else (), True),
         "worker_consistency": "strict",  # Unlike Kong's, this proxy never lags behind a write.
         "worker_state_update_frequency": 5,
     }

@@ -7,8 +7,8 @@ from urllib.parse import unquote
 
 import msgspec
 
-from engine.simulator import about, declarative
-from engine.simulator.dialect import ENV_VAULT, Dialect
+from engine.simulator import about, declarative, enterprise
+from engine.simulator.dialect import Dialect
 from engine.simulator.entities import Entities, offset, page
 from engine.simulator.faults import busy
 from engine.simulator.node import Node
@@ -51,6 +51,8 @@ async def admin_api(
     if gateway.max_body and len(body) > gateway.max_body:
         return too_large()
     dialect, parts = gateway.dialect, [unquote(part) for part in request.path.strip("/").split("/")]
+    if not gateway.licensed:
+        enterprise.refuse_unlicensed(request.method, parts, read_only=dialect.release >= (3, 10))
     match request.method, parts:
         case "GET", ["status"]:
             return json_reply(200, about.status(gateway))
@@ -60,7 +62,9 @@ async def admin_api(
             return _schema(dialect, names)
         case "POST", ["schemas", entity_type, "validate"]:
             _schema(dialect, [entity_type])
-            if problems := dialect.judge(entity_type, _arguments(request, body))[1]:
+            row = _arguments(request, body)
+            row = dialect.with_partials(entity_type, row, gateway.tables["partials"])
+            if problems := dialect.judge(entity_type, row)[1]:
                 raise schema_violation(problems)
             return say(200, "schema validation successful")
         case _, ["config"] if gateway.database:
@@ -75,7 +79,7 @@ async def admin_api(
         raise unexpected()
     entities = Entities(dialect, gateway.store, request.path, query)
     match request.method, parts:
-        case "GET", [""]:
+        case "GET", ["" | "kong"] if parts == [""] or dialect.build.enterprise:
             return json_reply(200, about.root(gateway))
         case "GET", ["tags", *tag] if len(tag) < 2:
             return entities.tags(tag[0] if tag else None)
@@ -97,10 +101,10 @@ def _metrics(gateway: Node) -> Reply:
 
 def _schema(dialect: Dialect, names: list[str]) -> Reply:
     match names:
-        case ["plugins", name]:
-            found, what = dialect.plugins.get(name), "plugin"
-        case ["vaults", name]:
-            found, what = ENV_VAULT if name == "env" else None, "vault"
+        case ["vaults", _] if dialect.release < (3, 5):
+            raise not_found()
+        case [entity_type, name] if entity_type in dialect.variants:
+            found, what = dialect.variants[entity_type].get(name), entity_type.removesuffix("s")
         case [name]:
             found, what = dialect.entities.get(name), "entity"
         case _:

@@ -9,8 +9,9 @@ from weakref import WeakValueDictionary
 import msgspec
 import yaml
 
-from engine.config.kinds import KINDS
+from engine.config.kinds import KINDS, MEMBERSHIPS
 from engine.config.model import derive_id
+from engine.simulator import enterprise
 from engine.simulator.dialect import ENDPOINT_KEYS, Dialect, expired, hash_secrets, with_tildes
 from engine.simulator.store import CHILDREN, Store
 from engine.simulator.walker import Node, chance, merged, nested, new_id
@@ -20,6 +21,7 @@ NO_HASH = "0" * 32
 # The fields that Kong makes an id of, where that is not the name. With none, the id is random.
 _ID_FIELDS = {
     "plugins": ("name", "route", "service", "consumer"),
+    MEMBERSHIPS: ("consumer_group", "consumer"),
     "targets": ("upstream", "target"),
     "acls": ("consumer", "group"),
     "basicauth_credentials": ("username",),
@@ -120,6 +122,8 @@ def export(dialect: Dialect, store: Store) -> str:
                 continue
             ids = {f: row[f]["id"] for f in KINDS[entity_type].references if row.get(f)}
             document.setdefault(entity_type, []).append(dialect.shown(entity_type, row) | ids)
+    if store.tables["partials"]:
+        enterprise.links_moved_out(document)
     return yaml.dump(document, Dumper=_Dumper, sort_keys=False, allow_unicode=True)
 
 
@@ -140,6 +144,7 @@ class _Reading:
         self.flatten = flatten and self.modern
         self.items: list[_Item] = []
         self.problems: Problems = {}
+        self.partials: dict[str, Row] = {}
         self.faulty: list[tuple[_Item, Problems]] = []
 
     def load(self, document: Row, digest: str) -> Loaded:
@@ -149,6 +154,8 @@ class _Reading:
             "_transform": {"type": "boolean", "default": True},
             "workspaces": {"type": "array"},
         }
+        if "partials" in self.dialect.entities:
+            document = enterprise.links_moved_in(document)
         rest = {k: v for k, v in document.items() if k not in self.dialect.entities}
         meta, self.problems = Node({"fields": [header, _NOTES]}).walk(rest)
         for entity_type in self.dialect.entities:
@@ -165,7 +172,7 @@ class _Reading:
         echo = msgspec.json.encode(tables if self.dialect.release >= (3, 5) else _no_nulls(tables))
         if meta["_transform"]:
             for item, row in zip(self.items, rows, strict=True):
-                hash_secrets(item.type, row)
+                hash_secrets(self.dialect, item.type, row)
         return Loaded(store, NO_HASH if self.modern and not rows else digest, echo)
 
     def _collect(self, entity_type: str, items: Any, path: tuple[Any, ...], parent: Row) -> None:
@@ -207,7 +214,10 @@ class _Reading:
         if item.type == "plugins":
             # Kong lets a plugin be nested even under a parent that its schema forbids.
             stand_ins |= dict.fromkeys(names.keys() - item.written.keys())
+        fields = self.dialect.with_partials(item.type, fields, self.partials)
         row, problems = self.dialect.judge(item.type, fields | stand_ins)
+        if item.type == "partials":
+            self.partials[row["id"]] = row
         if not self.modern:
             given = [f for f in KINDS[item.type].references if type(fields.get(f)) is dict]
             problems = dict.fromkeys(given, "expected a string") | problems

@@ -10,12 +10,12 @@ from dataclasses import replace
 from functools import cache, partial
 from typing import Any
 
-from engine.compat.shipped import shipped
+from engine.compat.shipped import named, shipped
 from engine.config.kinds import KINDS
 from engine.config.schema import RawSchema
-from engine.simulator import validators
+from engine.simulator import enterprise, validators
 from engine.simulator.walker import Node, chance
-from engine.simulator.wire import Problems, Row
+from engine.simulator.wire import Problems, Row, schema_violation
 
 # Type -> the field that stands for its id in a URL or a reference.
 ENDPOINT_KEYS = {t: kind.name for t, kind in KINDS.items() if kind.name} | {
@@ -28,8 +28,7 @@ ENDPOINT_KEYS = {t: kind.name for t, kind in KINDS.items() if kind.name} | {
     "hmacauth_credentials": "username",
     "oauth2_credentials": "client_id",
 }
-_ENV_CONFIG = {"type": "record", "required": True, "fields": [{"prefix": {"type": "string"}}]}
-ENV_VAULT: Row = {"fields": [{"config": _ENV_CONFIG}]}
+_HIDDEN_ID = {"type": "string", "uuid": True, "auto": True}
 _GRPC = (["grpc"], ["grpcs"], ["grpc", "grpcs"], ["grpcs", "grpc"])
 _CHECKED_AS_LATER = ("acl", "ip-restriction", "rate-limiting", "response-ratelimiting")
 # Old names of plugin settings that schemas list without saying what they became.
@@ -50,14 +49,26 @@ class Dialect:
     """Immutable, and shared by all gateways of one build."""
 
     def __init__(self, profile: str, flavor: str | None, custom: Mapping[str, RawSchema]) -> None:
-        build, schemas = shipped(profile).build, shipped(profile).schemas
+        if not (found := named(profile)):
+            raise ValueError(f"{profile} is no release of Kong")
+        found = enterprise.as_served(found) if found.build.enterprise else found
+        build, schemas = found.build, found.schemas
         self.build = replace(
             build,
             router_flavor=flavor or build.router_flavor,
-            plugins=(*build.plugins, *((name, 1000) for name in custom)),
+            plugins=tuple((dict.fromkeys(custom, 1000) | dict(build.plugins)).items()),
         )
         self.release = build.release
         self.plugins = {**schemas.plugins, **custom}
+        self.vaults = {"env": enterprise.ENV_VAULT} | (
+            enterprise.VAULTS if build.enterprise else {}
+        )
+        self.variants: Mapping[str, Mapping[str, RawSchema]] = {
+            "plugins": self.plugins,
+            "vaults": self.vaults,
+            "partials": enterprise.PARTIALS if "partials" in schemas.entities else {},
+        }
+        """The types whose config has a schema for each `name` or, for a partial, `type`."""
         self.entities = {t: schemas.entities[t] for t in KINDS if t in schemas.entities}
         if flavor == "expressions":
             self.entities["routes"] = self._with_expressions(self.entities["routes"])
@@ -73,11 +84,12 @@ class Dialect:
         ]
         return {"fields": fields, "entity_checks": [] if only else routes["entity_checks"]}
 
-    def node(self, entity_type: str, name: Any = None) -> Node:
-        known = entity_type == "plugins" and isinstance(name, str) and name in self.plugins
+    def node(self, entity_type: str, row: Row) -> Node:
+        name = str(row.get("type" if entity_type == "partials" else "name"))
+        known = name in self.variants.get(entity_type, ())
         key = entity_type, name if known else None
         if key not in self._nodes:
-            own = self.plugins[name] if known else ENV_VAULT if entity_type == "vaults" else {}
+            own = self.variants[entity_type][name] if known else {}
             if known and self.release < (3, 0) and name in _CHECKED_AS_LATER:
                 own = _with_checks(own, shipped("3.4").schemas.plugins[name])
             self._nodes[key] = Node(self._whole_schema(entity_type, own))
@@ -91,7 +103,7 @@ class Dialect:
         fields = {name: rules for item in items for name, rules in item.items()}
         checks = [*(base.get("entity_checks") or ()), *(own.get("entity_checks") or ())]
         shorthands = []
-        fields["id"]["required"] = True
+        fields["id"] = fields.get("id", _HIDDEN_ID) | {"required": True}
         modern = self.release >= (3, 0)
         validating = {
             "tags": partial(validators.tag, spaces=modern),
@@ -118,9 +130,11 @@ class Dialect:
             case "keyauth_credentials":
                 fields["ttl"] = {"type": "number", "between": [0, 2**53]}
             case "vaults":
-                fields["name"]["one_of"] = ["env"]
+                fields["name"]["one_of"] = list(self.vaults)
             case "plugins":
                 fields["config"]["required"] = bool(own)
+                if "partials" in self.entities:
+                    fields["partials"] = {"type": "json"}
                 validating["instance_name"] = validators.name
                 for item in fields["config"].get("shorthand_fields", ()):
                     for old in item.keys() & _RENAMED.keys():
@@ -139,10 +153,18 @@ class Dialect:
             given = {"strip_path": False} | given
         if entity_type == "upstreams":
             given = balanced(given)
-        row, problems = self.node(entity_type, name).walk(given)
+        row, problems = self.node(entity_type, given).walk(given)
         if not problems and (problem := self._finish(entity_type, row)):
             problems = {"@entity": [problem]}
         return row, problems
+
+    def with_partials(self, entity_type: str, row: Row, partials: Mapping[str, Row]) -> Row:
+        if entity_type != "plugins" or not row.get("partials") or "partials" not in self.entities:
+            return row
+        try:
+            return enterprise.with_partials(row, self.plugins[row["name"]], partials)
+        except LookupError:
+            raise schema_violation({"partials": "no such partial for this plugin"}) from None
 
     def _finish(self, entity_type: str, row: Row) -> str | None:
         match entity_type:
@@ -160,8 +182,8 @@ class Dialect:
         return None
 
     def shown(self, entity_type: str, row: Row) -> Row:
-        if entity_type == "plugins":
-            return dict(self.node(entity_type, row["name"]).shown(row))
+        if entity_type in ("plugins", "partials"):
+            return dict(self.node(entity_type, row).shown(row))
         if row.get("ttl"):
             return row | {"ttl": max(0, int(row["ttl"] - time.time()))}
         return row
@@ -210,13 +232,16 @@ def expired(row: Row) -> bool:
     return bool(row.get("ttl") and row["ttl"] < time.time())
 
 
-def password_hash(password: str, consumer_id: str) -> str:
-    return hashlib.sha1((password + consumer_id).encode()).hexdigest()
+def password_hash(password: str, consumer_id: str, *, sha256: bool) -> str:
+    algorithm = hashlib.sha256 if sha256 else hashlib.sha1
+    return algorithm((password + consumer_id).encode()).hexdigest()
 
 
-def hash_secrets(entity_type: str, row: Row) -> None:
+def hash_secrets(dialect: Dialect, entity_type: str, row: Row) -> None:
     if entity_type == "basicauth_credentials":
-        row["password"] = password_hash(row["password"], row["consumer"]["id"])
+        row["password"] = password_hash(
+            row["password"], row["consumer"]["id"], sha256=dialect.release >= (3, 14)
+        )
     elif entity_type == "oauth2_credentials" and row["hash_secret"] and row["client_secret"]:
         salt = chance.randbytes(16)
         key = hashlib.pbkdf2_hmac("sha512", row["client_secret"].encode(), salt, 10000, 32)

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping
 from itertools import islice
 from urllib.parse import urlencode
 
-from engine.config.kinds import KINDS
+from engine.config.kinds import KINDS, MEMBERSHIPS
 from engine.simulator.dialect import ENDPOINT_KEYS, Dialect, balanced, expired, hash_secrets
 from engine.simulator.rules import UUID, quoted
 from engine.simulator.store import CHILDREN, Store
@@ -24,7 +24,8 @@ from engine.simulator.wire import (
 )
 
 # Type -> its name in a URL, at the top level and under its parent.
-_URL_NAMES = {t: (t, t) for t in KINDS} | {
+_URL_NAMES = {t: (t, t) for t in KINDS if t != MEMBERSHIPS} | {
+    "mtls_auth_credentials": ("mtls-auths", "mtls-auth"),
     "keyauth_credentials": ("key-auths", "key-auth"),
     "basicauth_credentials": ("basic-auths", "basic-auth"),
     "hmacauth_credentials": ("hmac-auths", "hmac-auth"),
@@ -82,6 +83,8 @@ class Entities:
             raise Refusal(400, "this endpoint is only available when wasm is enabled")
         if len(rest) > 1:
             owner = self._find(entity_type, rest[0], {})
+            if owner and (entity_type, rest[1]) == ("consumer_groups", "consumers"):
+                return self._members(method, owner, rest[2:], body)
             parent_type = KINDS[entity_type].references.get(rest[1])
             if owner and parent_type and owner[rest[1]] and method == "GET":
                 return self._one(method, parent_type, owner[rest[1]]["id"], {}, {})
@@ -106,6 +109,25 @@ class Entities:
             return self._create(entity_type, body | parent)
         return self._one(method, entity_type, rest[0], parent, body)
 
+    def _members(self, method: str, group: Row, rest: list[str], body: Row) -> Reply:
+        rows = self.store.children(MEMBERSHIPS, "consumer_group", group["id"]).values()
+        members = {row["consumer"]["id"]: row for row in rows}
+        if method == "GET" and not rest:
+            consumers, after = self.store.tables["consumers"], offset(self.query)
+            found = ((i, consumers[i]) for i in sorted(members) if i > after)
+            return json_reply(200, page(self.path, self.query, found))
+        if method != ("DELETE" if rest else "POST") or self.dialect.build.dbless:
+            raise Refusal(405, "Method not allowed")
+        consumer = self._find("consumers", rest[0] if rest else str(body.get("consumer")), {})
+        if not consumer or (rest and consumer["id"] not in members):
+            raise not_found()
+        if rest:
+            self.store.remove(MEMBERSHIPS, members[consumer["id"]]["id"])
+            return Reply(204, {})
+        link = {"consumer": {"id": consumer["id"]}, "consumer_group": {"id": group["id"]}}
+        self._write(MEMBERSHIPS, link)
+        return json_reply(201, {"consumer_group": group, "consumers": [consumer]})
+
     def _one(self, method: str, entity_type: str, key: str, parent: Row, body: Row) -> Reply:
         old = self._find(entity_type, key, parent)
         upsert = method == "PUT" and entity_type != "targets"
@@ -117,6 +139,8 @@ class Entities:
                 self._delete(entity_type, old["id"])
             return Reply(204, {})
         if old and method == "GET":
+            if entity_type == "consumer_groups":
+                return json_reply(200, {"consumer_group": old})
             row = old
         elif old and (method == "PATCH" or entity_type == "targets"):
             row = self._patch(entity_type, old, body, parent)
@@ -148,7 +172,11 @@ class Entities:
             return row | {"snis": sorted(sni["name"] for sni in snis)}
         if entity_type == "targets":
             return row | {"target": _with_port(row["target"])}
-        return self.dialect.shown(entity_type, row)
+        return self.dialect.shown(entity_type, self._with_partials(entity_type, row))
+
+    def _with_partials(self, entity_type: str, row: Row) -> Row:
+        whole = self.dialect.with_partials(entity_type, row, self.store.tables["partials"])
+        return row if whole is row else self.dialect.judge(entity_type, whole)[0]
 
     def _list(self, entity_type: str, parent: Row) -> Row:
         ids = self.store.sorted_ids(entity_type) if not parent else []
@@ -188,7 +216,7 @@ class Entities:
             key: {"tag": tag, "entity_name": entity_type, "entity_id": row["id"]}
             for row_id, entity_type in self.store.first_type.items()
             if (row := self.store.tables[entity_type][row_id]) and not self.dialect.build.dbless
-            for tag in row["tags"] or ()
+            for tag in row.get("tags") or ()
             if wanted in (None, tag) and (key := f"{row['id']}|{entity_type}|{tag}") > after
         }
         return json_reply(200, page(self.path, self.query, iter(sorted(found.items()))))
@@ -214,7 +242,7 @@ class Entities:
         if given and not {name.partition(".")[0] for name in together} <= {*changes, *parent}:
             text = f"all or none of these fields must be set: {quoted(together)}"
             raise schema_violation({"@entity": [text]})
-        node = self.dialect.node(entity_type, old.get("name"))
+        node = self.dialect.node(entity_type, old)
         row = node.patched(
             old if entity_type == "plugins" else self._shown(entity_type, old), changes
         )
@@ -230,6 +258,7 @@ class Entities:
                 if not owner:
                     raise _dangling(field, link, parent)
                 given = given | {field: {"id": owner["id"]}}
+        given = self.dialect.with_partials(entity_type, given, self.store.tables["partials"])
         row, problems = self.dialect.judge(entity_type, given)
         if problems:
             raise schema_violation(problems)
@@ -241,7 +270,7 @@ class Entities:
         if clash and expired(clash[1]) and self.dialect.release >= (3, 0):
             self.store.remove(entity_type, clash[1]["id"])
         elif clash:
-            key = {column: row.get(column) for column in clash[0]}
+            key = {column: row[column] for column in clash[0] if column in row}
             message = f"UNIQUE violation detected on '{lua(key)}'"
             raise Refusal(409, message, code=5, name="unique constraint violation", fields=key)
         for field, parent in references.items():
@@ -253,7 +282,7 @@ class Entities:
             start = row["created_at"] if patch is None else time.time()
             row["ttl"] = start + row["ttl"] if row["ttl"] else None
         if patch is None or patch.keys() & _HASHED_TOGETHER.get(entity_type, ()):
-            hash_secrets(entity_type, row)
+            hash_secrets(self.dialect, entity_type, row)
         self.store.put(entity_type, row)
         return row
 
@@ -308,6 +337,9 @@ class Entities:
                 if row_id in (service["ca_certificates"] or ()):
                     user = f"services (id = {service['id']})"
                     raise Refusal(400, f"ca certificate {row_id} is still referenced by {user}")
+        for plugin in self.store.tables["plugins"].values() if entity_type == "partials" else ():
+            if any(link["id"] == row_id for link in plugin["partials"] or ()):
+                raise Refusal(403, "Cannot delete a partial that is linked to a plugin")
         for child, ids in found.items():
             for child_id in ids:
                 self.store.remove(child, child_id)

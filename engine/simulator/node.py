@@ -69,6 +69,8 @@ class Node:
         self.backend: Callable[[Row], tuple[int, int]] = lambda _service: (200, 3)
         """A service's backend: the status that it answers with, and after how many milliseconds."""
         self.rejecting = False
+        self.licensed = True
+        """Without a license, Kong Enterprise refuses its own endpoints, and from 3.10 writes."""
         self.database_reachable = True
         self.data_planes: list[Node] = []
         self.requests: list[Request] = []

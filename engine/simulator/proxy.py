@@ -124,7 +124,7 @@ def _config(store: Store, plugin: str, route: Row, consumer: str | None) -> Any:
     service = route["service"] and route["service"]["id"]
     scopes = product((route["id"], None), (service, None), (consumer, None))
     for scope in sorted(scopes, key=lambda scope: (scope.count(None), not scope[2])):
-        found = store.find("plugins", UNIQUE["plugins"][0], plugin, *scope)
+        found = store.find("plugins", UNIQUE["plugins"][0], plugin, *scope, None)
         if found and found["enabled"]:
             return found["config"]
     return None
@@ -148,7 +148,8 @@ def _by_password(store: Store, _: Row, headers: Mapping[str, str], __: Mapping[s
     username, _colon, password = login.partition(":")
     if found := store.find("basicauth_credentials", ("username",), username):
         consumer = found["consumer"]["id"]
-        return consumer if password_hash(password, consumer) == found["password"] else None
+        given = password_hash(password, consumer, sha256=len(found["password"]) == 64)
+        return consumer if given == found["password"] else None
     return None
 
 

@@ -15,8 +15,13 @@ _LUA_CLASSES |= {"x": "0-9A-Fa-f", "p": re.escape(string.punctuation)}
 
 @cache
 def _lua_pattern(pattern: str) -> re.Pattern[str]:
-    out, in_set = "", False
+    out, in_set, repeatable = "", False, False
     for token in re.findall(r"%.|.", pattern):
+        repeats = token in "*+-?" and not in_set
+        if repeats and not repeatable:  # With nothing to repeat, Lua takes it as itself.
+            out, repeatable = out + re.escape(token), True
+            continue
+        repeatable = not repeats and token not in "^()"
         if len(token) == 2:
             members = _LUA_CLASSES.get(token[1], re.escape(token[1]))
             out += members if in_set else f"[{members}]"

@@ -11,7 +11,7 @@ Columns = tuple[str, ...]
 
 UNIQUE: dict[str, tuple[Columns, ...]] = {t: kind.unique for t, kind in KINDS.items()} | {
     "ca_certificates": (("cert_digest",),),
-    "plugins": (("name", "route", "service", "consumer"), ("instance_name",)),
+    "plugins": (("name", "route", "service", "consumer", "consumer_group"), ("instance_name",)),
 }
 # Type -> the types that refer to it, each with the field that does.
 CHILDREN = {
@@ -52,6 +52,9 @@ class Store:
 
     def put(self, entity_type: str, row: Row) -> None:
         self.remove(entity_type, row["id"])
+        self._add(entity_type, row)
+
+    def _add(self, entity_type: str, row: Row) -> None:
         self.first_type.setdefault(row["id"], entity_type)
         self.tables[entity_type][row["id"]] = row
         for key in _keys(entity_type, row):
@@ -89,3 +92,25 @@ class Database(Store):
     def __init__(self) -> None:
         super().__init__()
         self.name = f"kong_{next(self._numbers)}"
+        self._workspaces = [self]
+
+    def workspace(self) -> "Database":
+        """A new workspace of Kong Enterprise. Only CA certificates are common to all of them."""
+        new = Database()
+        for row in self.tables["ca_certificates"].values():
+            new.put("ca_certificates", row)
+        new.name, new._workspaces = self.name, self._workspaces
+        self._workspaces.append(new)
+        return new
+
+    def put(self, entity_type: str, row: Row) -> None:
+        self.remove(entity_type, row["id"])
+        for workspace in self._holding(entity_type):
+            workspace._add(entity_type, row)
+
+    def remove(self, entity_type: str, row_id: str) -> None:
+        for workspace in self._holding(entity_type):
+            Store.remove(workspace, entity_type, row_id)
+
+    def _holding(self, entity_type: str) -> list["Database"]:
+        return self._workspaces if entity_type == "ca_certificates" else [self]

@@ -54,6 +54,10 @@ class Node:
         implied = {"len_min": 1, **rules} if self.type == "string" else rules
         self._rules = [(rule, implied[name]) for name, rule in RULES.items() if name in implied]
         self._auto = [(name, f) for name, f in self.fields.items() if f.rules.get("auto")]
+        self._variants = {
+            name: Node({**own, "type": "record", "fields": [*rules["fields"], *own["fields"]]})
+            for name, own in (rules.get("subschema_definitions") or {}).items()
+        }
         old = self.shorthands.items()
         self._moved = {name: paths for name, f in old if (paths := _moved_to(f.rules))}
 
@@ -93,7 +97,8 @@ class Node:
                 return value, f"expected {words}"
             value = types[0]()
         if self.type == "record":
-            return self._record(value)
+            kind = str(value.get(self.rules.get("subschema_key")))
+            return self._variants.get(kind, self)._record(value)
         if self._parts:
             value, problems = self._members(value)
             if problems:
@@ -138,7 +143,8 @@ class Node:
         for name in self._needed:
             if name not in given:
                 field = self.fields[name]
-                row[name], problem = field.walk(row[name] or ({} if field.fields else None))
+                fillable = field.type == "record" and not field.rules.get("abstract")
+                row[name], problem = field.walk(row[name] or ({} if fillable else None))
                 if problem:
                     problems[name] = problem
         for check in self.rules.get("entity_checks") or ():

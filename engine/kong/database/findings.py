@@ -4,11 +4,12 @@ from collections.abc import Iterator, Mapping
 
 from engine.config.finding import Finding, Severity
 from engine.config.hashes import HASHED_FIELD
-from engine.config.kinds import kind_of
+from engine.config.kinds import MEMBERSHIPS, kind_of
 from engine.config.model import Config, Entity
 from engine.kong.database.hashes import Keyring, hash_in, needs_plain
-from engine.kong.database.layout import PLACE, Layout, State, parent_id
+from engine.kong.database.layout import PLACE, Layout, State, parent_id, values_of
 from engine.kong.database.matching import Clash, Matcher
+from engine.kong.database.workspaces import SHARED_TYPE, other_users
 from engine.kong.tables import Row
 
 _DELETED_ALONG = ("snis",)
@@ -52,9 +53,9 @@ class Findings:
     def ownership(self, *, adopt: bool) -> Iterator[Finding]:
         about = self._wanted.finding
         yield from (self._clash(clash, adopt) for clash in self._matcher.clashes)
-        for entity, name in self._matcher.dangling:
-            parent = kind_of(self._layout.references[entity.type][name]).singular
-            message = f"No {parent} `{entity.fields[name]}` is in this config or owned by others."
+        for entity, name, parent_type, given in self._matcher.dangling:
+            parent = kind_of(parent_type).singular
+            message = f"No {parent} `{given}` is in this config or owned by others."
             yield about("error", "reference", entity, name, message, "Add it, or sync it first.")
         upstreams = self._matcher.matches["upstreams"]
         for match in self._matcher.matches["targets"].values():
@@ -63,12 +64,35 @@ class Findings:
                 message = f"Its upstream {self._untagged}, and a target would change its traffic."
                 hint = "Add the upstream to the config, and push with --adopt."
                 yield about("error", "not-owned", match.entity, "upstream", message, hint)
+        yield from self._members_of_others()
+        yield from self._shared_authorities()
         for entity_type, table in self._wanted.tables.items():
             schema = self._layout.schemas.of(entity_type)
-            if schema and "tags" not in schema.fields:
+            if schema and "tags" not in schema.fields and entity_type != MEMBERSHIPS:
                 message = f"`{entity_type}` take no tags, so ours could not be told from others'."
                 hint = "Take them out of the config, and write them through the Admin API."
                 yield about("error", "not-owned", next(iter(table.values())), None, message, hint)
+
+    def _members_of_others(self) -> Iterator[Finding]:
+        ours = self._matcher.matches["consumers"]
+        for match in self._matcher.matches[MEMBERSHIPS].values():
+            consumer = str(parent_id(match.row, "consumer"))
+            if consumer not in ours and consumer in self._start["consumers"]:
+                message = f"Its consumer {self._untagged}, and a consumer's groups are its owner's."
+                hint = "List the group under `groups` in the config that has the consumer."
+                yield self._wanted.finding("error", "not-owned", match.entity, None, message, hint)
+
+    def _shared_authorities(self) -> Iterator[Finding]:
+        """A CA that another workspace has must keep its id and its certificate."""
+        for row_id, row in self._start[SHARED_TYPE].items():
+            users, cert = other_users(self._layout.workspace, row), values_of(row, ("cert",))
+            for match in self._matcher.matches[SHARED_TYPE].values() if users else ():
+                if (match.id == row_id) != (values_of(match.row, ("cert",)) == cert):
+                    message = f"It would replace a CA that workspace {users[0]} has too."
+                    hint = f"Give that certificate the id {row_id}, and any other one a new id."
+                    yield self._wanted.finding(
+                        "error", "not-owned", match.entity, "id", message, hint
+                    )
 
     def _clash(self, clash: Clash, adopt: bool) -> Finding:
         entity, theirs = clash.entity, self._label(clash.entity.type, clash.theirs)

@@ -6,7 +6,9 @@ from functools import cache
 from engine.compat.defaults import OMIT, value_at
 from engine.compat.quirks import ends_at
 from engine.config.hashes import HASHED_FIELD
+from engine.config.kinds import MEMBERSHIPS
 from engine.config.model import Config, Entity, Fields
+from engine.config.partials import links_of
 from engine.config.schema import Field
 from engine.config.values import equal
 from engine.kong.database.hashes import Hash, Keyring, hash_in, is_hashed
@@ -34,13 +36,15 @@ class Goal:
         self._by_id = cache(lambda t: {entity.id: entity for entity in held.of(t).values()})
         self._by_unique = cache(self._index_unique)
         self._generated = cache(self._generated_paths)
-        self._apart = cache(lambda t: ("id", "tags", "ttl", *layout.references[t]))
+        self._apart = cache(lambda t: ("id", "tags", "ttl", "partials", *layout.references[t]))
 
     def row_for(self, match: Match) -> Row:
         """The live row itself, if it needs no write."""
         entity, row = match.entity, {**match.row, "id": match.id}
         fields = entity.fields
         live = self._live[entity.type].get(match.id)
+        if live and entity.type == MEMBERSHIPS:
+            return live  # It has nothing but its two ends.
         if paths := self._generated(entity.type, _plugin_name(entity)):
             earlier = self._earlier(entity, row)
             for path in paths:
@@ -69,6 +73,8 @@ class Goal:
         for name in self._layout.references[entity_type]:
             if parent_id(row, name) != parent_id(live, name):
                 return False
+        if not _same_partials(links_of(row), links_of(live)):
+            return False
         apart, as_they_are = self._apart(entity_type), ["ttl"]
         if secret := HASHED_FIELD.get(entity_type):
             apart, as_they_are = (*apart, secret), [secret]
@@ -122,6 +128,17 @@ class Goal:
             if abs(self._now + live["ttl"] - due) < _TTL_SLACK:
                 return live["ttl"]
         return round(end - self._now) if end else ttl
+
+
+def _same_partials(wanted: list[Row], live: list[Row]) -> bool:
+    """Kong fills in a link's path. The order counts only where partials add to a list."""
+    paths = {link.get("id"): link.get("path") for link in live}
+    ours, theirs = (
+        [(link.get("id"), str(link.get("path") or paths.get(link.get("id")))) for link in links]
+        for links in (wanted, live)
+    )
+    ordered = any(path.endswith("[]") for _, path in theirs)
+    return ours == theirs if ordered else set(ours) == set(theirs)
 
 
 def _plugin_name(entity: Entity) -> str | None:

@@ -24,7 +24,7 @@ class Hash:
 
     def matches(self, plain: str) -> bool:
         if self.consumer:
-            return basic_auth_hash(plain, self.consumer) == self.text
+            return basic_auth_hash(plain, self.consumer, like=self.text) == self.text
         credential = Entity("oauth2_credentials", "", {"client_secret": self.text})
         return stored_form(plain, credential, Config()) == self.text
 

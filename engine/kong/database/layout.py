@@ -11,6 +11,7 @@ from engine.compat.profile import Profile
 from engine.compat.quirks import is_legacy
 from engine.config.kinds import KINDS, kind_of
 from engine.config.model import Entity, canonical_json, derive_id
+from engine.config.partials import links_of
 from engine.kong.tables import Row, has_tags
 
 Table = dict[str, Row]
@@ -38,7 +39,7 @@ class Layout:
     ) -> None:
         self.read_at = read_at
         """A key's `ttl` in a row is the seconds that were left then."""
-        self._workspace = workspace
+        self.workspace = workspace
         self.schemas = profile.schemas
         self.legacy_paths = is_legacy(profile.build)
         self.owner = owner
@@ -66,7 +67,7 @@ class Layout:
     def first_id(self, entity: Entity) -> str:
         """Workspaces share one table, so equal names in two of them must not give one id."""
         own = entity.id.lower()
-        return derive_id(entity.type, f"{self._workspace}/{own}") if self._workspace else own
+        return derive_id(entity.type, f"{self.workspace}/{own}") if self.workspace else own
 
     def owns(self, row: Row) -> bool:
         return has_tags(row, self.owner)
@@ -83,6 +84,8 @@ class Layout:
         if isinstance(holder, dict):
             for authority in holder.get("ca_certificates") or ():
                 yield "ca_certificates", str(authority)
+        for link in links_of(row) if entity_type == "plugins" else ():
+            yield "partials", str(link.get("id"))
 
     def default(self, entity_type: str, row: Row, name: str) -> Any:
         schema = self.schemas.of(entity_type, row.get("name"))

@@ -9,6 +9,8 @@ from engine.compat.render import Rendered
 from engine.config.kinds import KINDS, kind_of
 from engine.config.link import identity_key
 from engine.config.model import Config, Entity
+from engine.config.partials import links_of, named_in
+from engine.config.rows import ALL_TAGS
 from engine.kong.database.hashes import hash_in
 from engine.kong.database.layout import (
     Group,
@@ -18,7 +20,7 @@ from engine.kong.database.layout import (
     ids_from,
     values_of,
 )
-from engine.kong.tables import Row
+from engine.kong.tables import Row, has_tags
 
 
 @dataclass(slots=True)
@@ -52,8 +54,8 @@ class Matcher:
         self.matches: dict[str, dict[str, Match]] = {}
         """Type -> id -> match."""
         self.clashes: list[Clash] = []
-        self.dangling: list[tuple[Entity, str]] = []
-        """Entities with a reference to nothing, each with the field."""
+        self.dangling: list[tuple[Entity, str, str, str]] = []
+        """Entities with a reference to nothing, each with the field, the type and the name."""
         for entity_type in layout.types:
             entities = self._wanted.of(entity_type).values()
             # Kong hides a key that has expired, so it would be written again and again.
@@ -64,7 +66,11 @@ class Matcher:
         for name, parent_type in self._layout.references[entity_type].items():
             for match in matches:
                 if match.row.get(name) is not None:
-                    match.row[name] = {"id": self._resolve(match, name, parent_type)}
+                    found = self._resolve(match, name, match.row[name], parent_type)
+                    match.row[name] = {"id": found}
+        for match in matches if entity_type == "plugins" else ():
+            if links := links_of(match.row):
+                match.row["partials"] = [self._partial(match, link) for link in links]
         table = self._live[entity_type]
         groups = self._layout.unique[entity_type] if matches else ()
         holders = {group: _holders(table, group) for group in groups}
@@ -130,12 +136,20 @@ class Matcher:
                 met.setdefault(by_value.get(values_of(match.row, group)), group)
             met.setdefault(match.id, ("id",))
             for row_id, group in met.items():
-                if row_id in table and not self._layout.owns(table[row_id]):
+                if row_id in table and not self._may_write(table[row_id], match):
                     same = row_id in self.matches[match.entity.type] or group == next(iter(holders))
                     self.clashes.append(Clash(match.entity, table[row_id], group, same))
 
-    def _resolve(self, match: Match, name: str, parent_type: str) -> str:
-        given = match.row[name]
+    def _may_write(self, row: Row, match: Match) -> bool:
+        """A CA that the same owner has in another workspace is shared, and not taken over."""
+        shared = row["id"] == match.id and has_tags({"tags": row.get(ALL_TAGS)}, self._layout.owner)
+        return shared or self._layout.owns(row)
+
+    def _partial(self, match: Match, link: Row) -> Row:
+        found = {"id": self._resolve(match, "partials", named_in(link), "partials")}
+        return found | {"path": link["path"]} if "path" in link else found
+
+    def _resolve(self, match: Match, name: str, given: object, parent_type: str) -> str:
         key = str(given.get("id") or given.get("name") if isinstance(given, dict) else given)
         found = (
             self._ids.get(parent_type, {}).get(key)
@@ -143,7 +157,7 @@ class Matcher:
             or self._elsewhere(parent_type).get(key)
         )
         if not found:
-            self.dangling.append((match.entity, name))
+            self.dangling.append((match.entity, name, parent_type, key))
         return found or key
 
     def _index_other_names(self, entity_type: str) -> dict[str, str]:

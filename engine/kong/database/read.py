@@ -7,12 +7,17 @@ from engine.compat.profile import Profile
 from engine.compat.render import read_back
 from engine.config.kinds import KINDS, kind_of
 from engine.config.model import DEFAULT_OWNER, Config
+from engine.config.partials import links_of
 from engine.config.shapes import Shapes
 from engine.kong.admin import Admin
 from engine.kong.database.layout import parent_id
+from engine.kong.database.workspaces import SHARED_TYPE, seen_from
 from engine.kong.tables import Row, Tables, has_tags, read_tables
 
 __all__ = ["Live", "Tables", "as_config", "config_of", "read_live", "read_owned"]
+
+# A license or a role may forbid these. That matters only to a config that has them.
+_OPTIONAL = {"vaults", "keys", "key_sets", *(t for t, kind in KINDS.items() if kind.enterprise)}
 
 
 @dataclass(frozen=True)
@@ -24,7 +29,7 @@ class Live:
 
 
 async def read_live(admin: Admin, extra_types: Iterable[str] = ()) -> Live:
-    return Live(await read_tables(admin, [*KINDS, *extra_types], database=True), admin.workspace)
+    return Live(await _read(admin, KINDS, extra_types), admin.workspace)
 
 
 async def read_owned(
@@ -34,11 +39,23 @@ async def read_owned(
 
     A config refers to those by name, so without them nothing could be compared.
     """
-    tables = await read_tables(admin, [*KINDS, *extra_types], tags=owner, database=True)
+    tables = await _read(admin, KINDS, extra_types, owner)
     outside = _outside(tables)
-    for entity_type, rows in (await read_tables(admin, outside, database=True)).items():
+    for entity_type, rows in (await _read(admin, (), outside)).items():
         referred = [row for row in rows if row.get("id") in outside[entity_type]]
         tables.setdefault(entity_type, []).extend(referred)
+    return tables
+
+
+async def _read(
+    admin: Admin, usual: Iterable[str], needed: Iterable[str], tags: tuple[str, ...] = ()
+) -> Tables:
+    needed = list(needed)
+    optional = _OPTIONAL.difference(needed)
+    types = [*usual, *needed]
+    tables = await read_tables(admin, types, tags=tags, database=True, may_forbid=optional)
+    if SHARED_TYPE in tables:
+        tables[SHARED_TYPE] = [seen_from(admin.workspace, row) for row in tables[SHARED_TYPE]]
     return tables
 
 
@@ -85,6 +102,8 @@ def _outside(tables: Tables) -> dict[str, set[str]]:
         for name, parent_type in kind_of(entity_type).references.items():
             ids = referred.setdefault(parent_type, set())
             ids.update(filter(None, (parent_id(row, name) for row in rows)))
+    links = (link for row in tables.get("plugins", ()) for link in links_of(row))
+    referred["partials"] = {str(link.get("id")) for link in links}
     for entity_type, ids in referred.items():
         ids.difference_update(row.get("id") for row in tables.get(entity_type, ()))
     return {entity_type: ids for entity_type, ids in referred.items() if ids}

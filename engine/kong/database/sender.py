@@ -5,14 +5,17 @@ from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, replace
 
 from engine.backoff import Backoff
+from engine.config.kinds import KINDS, MEMBERSHIPS
 from engine.errors import KongtuiError
 from engine.kong.admin import Admin
 from engine.kong.database.hashes import Hash, sealed
-from engine.kong.database.layout import Layout, Ref, State
+from engine.kong.database.layout import Layout, Ref, State, values_of
+from engine.kong.database.workspaces import SHARED_TYPE, seen_from
 from engine.kong.database.writes import Write
 from engine.kong.failures import GatewayError
-from engine.kong.forms import row_form
+from engine.kong.forms import WrappedGroup, row_form
 from engine.kong.replies import AnyFields, Reply
+from engine.kong.tables import Row, read_tables
 
 Gate = Callable[[], Awaitable[None]]
 
@@ -118,11 +121,7 @@ class Sender:
     async def _look(self, write: Write) -> bool:
         """Read the row into `state`. False if the gateway would not say."""
         try:
-            reply = await self._admin.request("GET", write.path)
-            if reply.status not in (200, 404):
-                raise reply.failure()
-            found = reply.status == 200
-            row = sealed(write.type, reply.json(row_form(write.type))) if found else None
+            row = await self._read(write)
         except GatewayError:
             write.record(self.state, write.new)
             self.unsure.add(write.ref)
@@ -130,6 +129,22 @@ class Sender:
         write.record(self.state, row)
         self.unsure.discard(write.ref)
         return True
+
+    async def _read(self, write: Write) -> Row | None:
+        if write.type == MEMBERSHIPS:
+            rows = (await read_tables(self._admin, [MEMBERSHIPS]))[MEMBERSHIPS]
+            ends = KINDS[MEMBERSHIPS].identity
+            wanted = values_of(write.row, ends)
+            return write.row if any(values_of(row, ends) == wanted for row in rows) else None
+        reply = await self._admin.request("GET", write.path)
+        if reply.status == 404:
+            return None
+        if reply.status != 200:
+            raise reply.failure()
+        if write.type == "consumer_groups":  # Kong wraps a group, to list its members beside it.
+            return dict(reply.json(WrappedGroup)["consumer_group"])
+        row = sealed(write.type, reply.json(row_form(write.type)))
+        return seen_from(self._admin.workspace, row) if write.type == SHARED_TYPE else row
 
 
 def _gave_up(error: GatewayError) -> GatewayError:

@@ -7,12 +7,14 @@ from urllib.parse import quote
 
 from engine.compat.shorthands import without_echoes
 from engine.config.hashes import HASHED_FIELD
-from engine.config.kinds import LONGEST_TTL
+from engine.config.kinds import LONGEST_TTL, MEMBERSHIPS
+from engine.config.rows import ALL_TAGS
 from engine.kong.database.hashes import Hash, hash_in, needs_plain
 from engine.kong.database.layout import Layout, Ref, State, parent_id
-from engine.kong.tables import Row, collection, targets_of
+from engine.kong.database.workspaces import SHARED_TYPE, other_users, tags_to_write
+from engine.kong.tables import Row, collection, members_of, targets_of
 
-_SET_BY_KONG = ("updated_at", "cert_digest")
+_SET_BY_KONG = ("updated_at", "cert_digest", "consumers_count", ALL_TAGS)
 _NOT_PATCHED = ("id", "created_at", "upstream")
 
 
@@ -41,12 +43,15 @@ class Write:
 
     @property
     def path(self) -> str:
-        return f"{self._collection}/{quote(self.id, safe='')}"
+        own = str(parent_id(self.row, "consumer")) if self.type == MEMBERSHIPS else self.id
+        return f"{self._collection}/{quote(own, safe='')}"
 
     @property
     def _collection(self) -> str:
         if self.type == "targets":
             return targets_of(str(parent_id(self.row, "upstream")))
+        if self.type == MEMBERSHIPS:
+            return members_of(str(parent_id(self.row, "consumer_group")))
         return collection(self.type)
 
     def record(self, state: State, row: Row | None) -> None:
@@ -58,8 +63,15 @@ class Write:
             state[entity_type].pop(row_id, None)
 
     def request(self, layout: Layout, plain: Mapping[Hash, str]) -> Request:
+        if self.type == SHARED_TYPE and (self.new or other_users(layout.workspace, self.old)):
+            tags = {"tags": tags_to_write(layout.workspace, self.old, self.new)}
+            if self.new is None:
+                return Request("PATCH", self.path, tags)
+            return Request("PUT", self.path, self._sendable(self.new, layout) | tags)
         if self.new is None:
             return Request("DELETE", self.path, None)
+        if self.type == MEMBERSHIPS:
+            return Request("POST", self._collection, {"consumer": parent_id(self.new, "consumer")})
         body = self._sendable(self.new, layout)
         if stored := needs_plain(self.type, self.old, self.new):
             body[HASHED_FIELD[self.type]] = plain[stored]

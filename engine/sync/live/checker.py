@@ -5,6 +5,7 @@ import time
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
+from engine.compat import enterprise
 from engine.compat.check import Verdict, combine
 from engine.compat.profile import Profile
 from engine.compat.shipped import RELEASES, nearest, shipped
@@ -134,7 +135,8 @@ def _data_plane_profiles(
         build = replace(theirs, version=version, role="data_plane", max_body=None)
         if build.release != theirs.release:
             stand_in = nearest(build)
-            plugins = tuple(sorted([*shipped(stand_in.assumed or "").build.plugins, *custom]))
+            own = [plugin for plugin in custom if not enterprise.comes_later(build, plugin[0])]
+            plugins = tuple(sorted([*shipped(stand_in.assumed or "").build.plugins, *own]))
             profiles.append((replace(stand_in, build=replace(build, plugins=plugins)), names))
     return profiles
 

@@ -27,10 +27,10 @@ class DatabasePlanner:
         return plan
 
     async def plan(self, gateway: Gateway, config: Config) -> SyncPlan:
-        live = await read_live(gateway.admin, config.tables)
         ours = gateway.owned.config if gateway.owned else Config()
-        # The plan reads what the database holds too, which needs those schemas as well.
+        # The plan deletes what the config no longer has, so it needs those types and schemas too.
         types, plugins = {*config.tables, *ours.tables}, config.plugin_names | ours.plugin_names
+        live = await read_live(gateway.admin, sorted(types))
         profile = await self._profiles.read(gateway, types, plugins)
         facts = await self._profiles.rendered(gateway, config), live, profile, self._profiles.shapes
         passwords, now = await self._comparer.passwords(config, ours), time.time()

@@ -1,14 +1,14 @@
 """Checking a source against saved profiles, with no gateway."""
 
 import asyncio
-import re
 import time
 from collections.abc import Sequence
 from pathlib import Path
 
 from engine.compat.check import check
 from engine.compat.profile import Profile
-from engine.compat.shipped import NAMES, parse_profile, shipped
+from engine.compat.published import with_plugin_schemas
+from engine.compat.shipped import NAMES, named, parse_profile
 from engine.config.finding import Finding, worst_first
 from engine.config.secrets import Masker
 from engine.config.shapes import Shapes
@@ -21,7 +21,7 @@ from engine.sync.source.reading import load
 
 async def rehearse(source: Source, names: Sequence[str]) -> tuple[Finding, ...]:
     """A finding's gateways are the profiles, named as they were given."""
-    profiles = [(_profile(name), [name]) for name in dict.fromkeys(names)]
+    profiles = [(profile_named(name), [name]) for name in dict.fromkeys(names)]
     shapes = known_shapes(profile.schemas for profile, _ in profiles)
 
     async def shapes_for(plugins: frozenset[str]) -> Shapes:
@@ -44,14 +44,37 @@ async def rehearse(source: Source, names: Sequence[str]) -> tuple[Finding, ...]:
     return worst_first([*found, not_validated("this check is offline", tuple(names))])
 
 
-def _profile(name: str) -> Profile:
-    # A patch release, as in 3.9.3, accepts what its minor release does.
-    if (short := re.sub(r"^(\d+\.\d+)\.\d+", r"\1", name)) in NAMES:
-        return shipped(short)
+def profile_named(name: str) -> Profile:
+    """A release, a saved profile's file, or `RELEASE=FOLDER` with that release's plugin schemas."""
+    release, _, folder = name.partition("=")
+    profile = named(release)
+    if profile and folder:
+        return with_plugin_schemas(profile, _schema_files(Path(folder).expanduser(), profile))
+    if profile:
+        return profile
+    if Path(name).is_dir():
+        hint = f"Say which release it is for: --against 3.14={name}"
+        raise BadInput(f"{name} is a folder.", hint)
     try:
         return parse_profile(Path(name).read_bytes(), name)
     except OSError as error:
         raise BadInput(
             f"{name} is neither a shipped profile nor a file to read: {error.strerror}.",
-            f"Choose from {', '.join(NAMES)}, or save one with `kongtui profile GATEWAY > FILE`.",
+            f"Choose from {', '.join(NAMES)}, name a release of Kong Enterprise such as 3.14 or "
+            "3.4-enterprise, or save one with `kongtui profile GATEWAY > FILE`.",
         ) from None
+
+
+def _schema_files(folder: Path, profile: Profile) -> dict[str, tuple[str, bytes]]:
+    """`NAME.json`, or `NAME/RELEASE.json`, as Kong's docs keep them."""
+    release = "{}.{}".format(*profile.build.release)
+    paths = {path.stem: path for path in folder.glob("[!.]*.json")}
+    for version in (release, f"{release}.x"):
+        paths |= {path.parent.name: path for path in folder.glob(f"*/{version}.json")}
+    if not paths:
+        hint = f"Give a folder with NAME.json or NAME/{release}.x.json for each plugin."
+        raise BadInput(f"There are no plugin schemas in {folder}.", hint)
+    try:
+        return {name: (str(path), path.read_bytes()) for name, path in sorted(paths.items())}
+    except OSError as error:
+        raise BadInput(f"Cannot read {error.filename}: {error.strerror}.") from None

@@ -242,3 +242,12 @@ def test_json_schema_from_kongs_docs_checks_a_plugin(settings, found):
 def test_a_file_that_is_no_schema_is_named(data):
     with pytest.raises(BadInput, match=r"schemas/acl\.json is not"):
         with_plugin_schemas(EE, {"acl": ("schemas/acl.json", data)})
+
+
+def test_old_openid_connect_fields_are_converted_or_left_out_with_a_warning():
+    texts = {"type": "array", "items": TEXT}
+    fields = {"consumer_by": texts, "consumer_claims": {"type": "array", "items": texts}}
+    profile = with_schema("OpenidConnect", {"properties": {"config": {"properties": fields}}})
+    old = plugin("openid-connect", consumer_claim=["email"], session_strategy="default")
+    assert said(old, profile) == [("warning", "no-effect", "config.session_strategy")]
+    assert sent(old, profile)["plugins"][0]["config"] == {"consumer_claims": [["email"]]}
