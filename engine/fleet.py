@@ -78,6 +78,10 @@ class Fleet:
     stale: str | None = None
     """Why this view of the cluster may be out of date."""
     workspace: str | None = None
+    label: str | None = None
+    """The operator's name for it, from the settings file or from `--fleet`."""
+    history_name: str | None = None
+    """In a cluster, a `--fleet` that picks no workload. It has a history of its own."""
 
     @property
     def state_suffix(self) -> str:
@@ -86,4 +90,7 @@ class Fleet:
 
     @property
     def title(self) -> str:
-        return f"{self.name} (workspace {self.workspace})" if self.workspace else self.name
+        """For headers, plans and questions."""
+        details = [self.name] if self.label and self.context else []
+        details += [f"workspace {self.workspace}"] if self.workspace else []
+        return (self.label or self.name) + (f" ({', '.join(details)})" if details else "")

@@ -1,5 +1,6 @@
 """What an operator can set. The command line fills these in; the engine only reads them."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
@@ -64,6 +65,23 @@ class RolloutOptions:
 
 
 @dataclass(frozen=True)
+class KnownFleet:
+    """A fleet of the settings file: where its gateways are, and how to get all its options."""
+
+    name: str
+    options: Callable[[], "Options"] = field(repr=False, compare=False)
+    """Raises `BadInput` if the entry has an error, which concerns no other fleet."""
+    urls: tuple[str, ...] = field(default=(), repr=False)
+    context: str | None = None
+    namespace: str | None = None
+    workload: str | None = None
+    by_selector: bool = False
+    """A selector or a Service picks its pods."""
+    workspace: str | None = None
+    read_only: bool = False
+
+
+@dataclass(frozen=True)
 class Options:
     state_dir: Path
     urls: tuple[str, ...] = field(default=(), repr=False)
@@ -72,6 +90,11 @@ class Options:
     rollout: RolloutOptions = RolloutOptions()
     sources: tuple[str, ...] = ()
     fleet: str | None = None
+    name: str | None = None
+    """The fleet's name in the settings file."""
+    known: tuple[KnownFleet, ...] = ()
+    warning: str | None = None
+    """What looks like a mistake in these options."""
     state: Literal["auto", "local", "cluster"] = "auto"
     interval: float = 3.0
     timeout: float = 10.0

@@ -9,7 +9,7 @@ import click
 from engine.sync.engine import Engine
 from engine.sync.session import Session
 from kongtui.configure import configure
-from kongtui.output import print_json
+from kongtui.output import print_json, say
 from kongtui.progress import Spinner
 
 
@@ -20,6 +20,8 @@ class Call:
         self.json = self.given["output"] == "json"
         self.spinner = Spinner()
         self.exit = context.exit
+        if self.options.warning:
+            say(f"Warning: {self.options.warning}", tone="warning", err=True)
 
     async def open(self) -> Engine:
         """The fleet's engine, before any gateway is asked anything."""

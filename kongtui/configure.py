@@ -2,6 +2,7 @@
 
 import os
 import re
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -9,11 +10,21 @@ import click
 import platformdirs
 from click.core import ParameterSource
 
-from engine.options import AdminOptions, ClusterOptions, Options, RolloutOptions
-from kongtui.settings import read_settings, with_fleet
+from engine.errors import BadInput
+from engine.options import AdminOptions, ClusterOptions, KnownFleet, Options, RolloutOptions
+from kongtui.settings import Settings, close_name, entry_values, read_settings, with_fleet
 from kongtui.values import header, probe, probes_in, split, text_of
 
 Values = dict[str, Any]
+_FOR_ANY_FLEET = (
+    "kubeconfig",
+    "state",
+    "state_dir",
+    "interval",
+    "timeout",
+    "read_only",
+    "show_secrets",
+)
 _PICK_PODS = ("context", "namespace", "all_namespaces", "selector", "kong_admin_svc")
 
 
@@ -22,8 +33,58 @@ def configure(context: click.Context, **fixed: bool) -> tuple[Options, Values]:
     settings = read_settings(context.params.get("settings"))
     given: Values = with_fleet(settings, context) | fixed
     _choose_discovery(context, given)
+    name = context.params.get("fleet")
+    options = replace(
+        _options(given, settings),
+        name=name if name in settings.fleets else None,
+        known=tuple(_known(settings, name, context, fixed) for name in settings.fleets),
+        warning=close_name(settings, name),
+    )
+    return options, given
+
+
+def _known(
+    settings: Settings, name: str, context: click.Context, fixed: dict[str, bool]
+) -> KnownFleet:
+    entry, typed = settings.fleets[name], context.params
+
+    def options() -> Options:
+        """Of what was typed, only what holds for any fleet. A token or a source does not."""
+        given = {key: _unset(value) for key, value in typed.items() if key != "bake"}
+        own = entry_values(settings, name, context, context.find_root().command)
+        given |= {key: typed[key] for key in _FOR_ANY_FLEET} | own
+        for key in _FOR_ANY_FLEET:
+            if context.get_parameter_source(key) is not ParameterSource.DEFAULT:
+                given[key] = typed[key]
+        try:
+            return replace(_options(given | fixed, settings), name=name)
+        except click.UsageError as error:
+            raise BadInput(f"{settings.path}: [fleets.{name}] {error.message}") from None
+
+    def text(key: str) -> str | None:
+        return str(entry[key]) if entry.get(key) else None
+
+    urls = entry.get("kong-admin-url", [])
+    return KnownFleet(
+        name,
+        options,
+        urls=split(tuple(map(str, urls if isinstance(urls, list) else [urls]))),
+        context=text("context"),
+        namespace=text("namespace"),
+        workload=text("fleet"),
+        by_selector=bool(text("selector") or text("kong-admin-svc")),
+        workspace=None if text("kong-workspace") == "default" else text("kong-workspace"),
+        read_only=bool(entry.get("read-only")) and typed["read_only"] is not False,
+    )
+
+
+def _unset(value: object) -> object:
+    return type(value)() if isinstance(value, tuple | bool) else None
+
+
+def _options(given: Values, settings: Settings) -> Options:
     state_dir = given["state_dir"] or platformdirs.user_state_dir("kongtui")
-    options = Options(
+    return Options(
         state_dir=Path(state_dir).expanduser(),
         urls=split(given["kong_admin_url"]),
         admin=_admin(given),
@@ -51,7 +112,6 @@ def configure(context: click.Context, **fixed: bool) -> tuple[Options, Values]:
         self_heal=given.get("self_heal", False),
         show_secrets=given["show_secrets"],
     )
-    return options, given
 
 
 def _choose_discovery(context: click.Context, given: Values) -> None:

@@ -63,7 +63,7 @@ async def _of_fleet(session: Session, fleet: Fleet) -> AsyncIterator[Step]:
     if down:
         alike = [gateway.name for gateway in down if gateway.problem == down[0].problem]
         hint = down[0].hint
-        if fleet.client_secret and not session.options.admin.client_cert:
+        if fleet.client_secret and not engine.options.admin.client_cert:
             hint = f"Give --kong-admin-tls-secret {fleet.client_secret}."
         yield Step("Admin API", False, f"{some(alike)}: {down[0].problem}", hint)
     elif not up:

@@ -124,6 +124,7 @@ writing: Callable[[Any], Any] = group(
     flag("--gateway", **_many("NAME"), help="Only these gateways. Repeats."),
     flag("-y", "--yes", is_flag=True, help="Do not ask."),
     flag("-m", "--message", default="", metavar="TEXT", help="Why, for the history."),
-    flag("--resume", is_flag=True, help="Lift the pause that is in the way."),
+    flag("--resume", is_flag=True, help="End the pause that is in the way."),
+    flag("--keep-paused", is_flag=True, help="Write to a paused fleet, and leave it paused."),
     force,
 )

@@ -20,10 +20,29 @@ _COLOURS = {
 _COLOUR_OF = {word: colour for colour, words in _COLOURS.items() for word in words.split()}
 
 
+class OutputFailed(KongtuiError):
+    """Standard output cannot be written."""
+
+
+def write(text: str, *, err: bool = False, newline: bool = True) -> None:
+    """All printing goes through here. A stream that fails once is given up."""
+    try:
+        click.echo(text, err=err, nl=newline)
+    except OSError as error:
+        # Python flushes the stream again when it exits, and would fail again.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), (sys.stderr if err else sys.stdout).fileno())
+        if err:
+            return  # A closed terminal must not end a rollout half-way.
+        if isinstance(error, BrokenPipeError):
+            raise click.exceptions.Exit(1) from None  # As with `| head`, which is no error to show.
+        hint = "If this command writes to gateways, `kongtui history --events` says what it did."
+        raise OutputFailed(f"Cannot write the output: {error.strerror}.", hint) from None
+
+
 def say(text: str = "", *, tone: str = "", err: bool = False) -> None:
     """Print outside text as text. `tone` is a state's name, which picks the colour."""
     lines = (printable(line) for line in text.split("\n"))
-    click.echo(_tinted("\n".join(lines), tone), err=err)
+    write(_tinted("\n".join(lines), tone), err=err)
 
 
 def table(heading: Sequence[str], rows: Iterable[Sequence[object]], *, err: bool = False) -> None:
@@ -31,19 +50,23 @@ def table(heading: Sequence[str], rows: Iterable[Sequence[object]], *, err: bool
     widths = [max(len(row[column]) for row in cells) for column in range(len(heading))]
     for row in cells:
         padded = (_tinted(c, c) + " " * (w - len(c)) for c, w in zip(row, widths, strict=True))
-        click.echo("  ".join(padded).rstrip(), err=err)
+        write("  ".join(padded).rstrip(), err=err)
 
 
 def print_json(data: dict[str, Any]) -> None:
-    click.echo(json.dumps(data, indent=2 if sys.stdout.isatty() else None))
+    write(json.dumps(data, indent=2 if sys.stdout.isatty() else None))
 
 
 def fail(error: KongtuiError, as_json: bool) -> int:
-    if as_json:
+    if as_json and not isinstance(error, OutputFailed):
         from kongtui.shapes import finding_json
 
         findings = [finding_json(finding) for finding in getattr(error, "findings", ())]
-        print_json({"error": error.message, "hint": error.hint, "ok": False, "findings": findings})
+        data = {"error": error.message, "hint": error.hint, "ok": False, "findings": findings}
+        try:
+            print_json(data)
+        except (OutputFailed, click.exceptions.Exit):
+            fail(error, as_json=False)
     else:
         say(f"Error: {error.message}", tone="error", err=True)
         if error.hint:

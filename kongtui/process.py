@@ -4,7 +4,9 @@ import gc
 import logging
 import os
 import resource
+import signal
 import sys
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 
@@ -23,6 +25,15 @@ def prepare() -> None:
     # Young collections stay short. A full one walks every config and stalls the screen, so is rare.
     gc.set_threshold(2000, 3, 2000)
     logging.getLogger("kongtui").addHandler(logging.NullHandler())
+
+
+def on_stop_signals(stop: Callable[[], None]) -> None:
+    """Ctrl-C, a stop by the system, and a closed terminal. Under `nohup`, not the last."""
+    import asyncio
+
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:
+            asyncio.get_running_loop().add_signal_handler(number, stop)
 
 
 def with_terminal(options: Options) -> Options:

@@ -7,6 +7,7 @@ import sys
 from collections.abc import Callable
 
 from engine.text import printable
+from kongtui.output import write
 
 _DELAY = 0.4
 _CLEAR = "\r\x1b[K"
@@ -27,13 +28,13 @@ class Spinner:
         if self._task:
             self._task.cancel()
         if self._drawn:
-            print(_CLEAR, end="", file=sys.stderr, flush=True)
+            write(_CLEAR, err=True, newline=False)
         self._task, self._drawn = None, False
 
     async def _spin(self) -> None:
         await asyncio.sleep(_DELAY)  # Quick work needs none.
         for frame in itertools.cycle("|/-\\"):
             line = printable(f"{frame} {self._text()}")[: shutil.get_terminal_size().columns - 1]
-            print(_CLEAR + line, end="", file=sys.stderr, flush=True)
+            write(_CLEAR + line, err=True, newline=False)
             self._drawn = True
             await asyncio.sleep(0.15)

@@ -49,25 +49,44 @@ def with_fleet(settings: Settings, context: click.Context) -> dict[str, Any]:
     if name not in settings.fleets:
         return values
     values["fleet"] = None  # The name is this file's, and says nothing to the cluster.
-    root = context.find_root().command
+    for key, value in entry_values(settings, name, context, context.command).items():
+        if key == "fleet" or context.get_parameter_source(key) is ParameterSource.DEFAULT:
+            values[key] = value
+    return values
+
+
+def entry_values(
+    settings: Settings, name: str, context: click.Context, command: click.Command
+) -> dict[str, Any]:
+    """The values of one fleet's entry, for the options that `command` takes."""
+    root, values = context.find_root().command, {}
     commands = [root, *(root.commands.values() if isinstance(root, click.Group) else ())]
-    known = {key for command in commands for key in _options(command)} - set(_NEVER)
+    known = {key for other in commands for key in _options(other)} - set(_NEVER)
     for key, value in settings.fleets[name].items():
         where = f"{settings.path}: [fleets.{name}]"
         if key not in known:
             close = get_close_matches(key, known, 1)
             hint = f"Did you mean {close[0]}?" if close else "Keys are long option names."
             raise BadInput(f"{where} cannot set {key}.", hint)
-        option = _options(context.command).get(key)
-        if not option or not option.name:
-            continue
-        if key == "fleet" or context.get_parameter_source(option.name) is ParameterSource.DEFAULT:
+        option = _options(command).get(key)
+        if option and option.name:
             many = option.multiple and not isinstance(value, list)
             try:
                 values[option.name] = option.type_cast_value(context, [value] if many else value)
             except (click.BadParameter, TypeError, AttributeError) as error:
                 raise BadInput(f"{where} {key}: {error}.", "Correct that value.") from None
     return values
+
+
+def close_name(settings: Settings, name: str | None) -> str | None:
+    """A warning, if `name` is nearly the name of a fleet in the file."""
+    if not name or name in settings.fleets:
+        return None
+    names = {known.lower(): known for known in settings.fleets}
+    close = get_close_matches(name.lower(), names, 1, cutoff=0.75)
+    if not close:
+        return None
+    return f"The settings have no fleet named {name}. Did you mean --fleet {names[close[0]]}?"
 
 
 def _options(command: click.Command) -> dict[str, click.Option]:

@@ -150,7 +150,7 @@ def revisions(snapshot: Snapshot) -> None:
     table(
         ("REVISION", "OUTCOME", "TIME", "AUTHOR", "ENTITIES", "ORIGIN", ""),
         (
-            (f"r{r.number}", r.outcome, _clock(r.time), r.author, r.entities, r.origin, remarks(r))
+            (f"r{r.number}", r.outcome, _clock(r.time), r.by, r.entities, r.origin, remarks(r))
             for r in snapshot.revisions
         ),
     )

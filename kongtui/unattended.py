@@ -3,7 +3,6 @@
 import asyncio
 import json
 import logging
-import signal
 import sys
 from contextlib import AsyncExitStack, suppress
 from typing import Any
@@ -13,6 +12,7 @@ from engine.sync.views import Snapshot
 from engine.text import printable
 from kongtui import shapes, show
 from kongtui.call import Call
+from kongtui.process import on_stop_signals
 
 log = logging.getLogger("kongtui")
 _LEVELS = {"error": logging.ERROR, "warning": logging.WARNING, "info": logging.INFO}
@@ -31,8 +31,7 @@ async def run(call: Call) -> bool:
         stop.set()
         opening.cancel()  # It may be waiting for a pipe or a cluster.
 
-    for number in (signal.SIGINT, signal.SIGTERM):
-        asyncio.get_running_loop().add_signal_handler(number, end)
+    on_stop_signals(end)
     await asyncio.wait([opening])
     call.spinner.stop()
     if not opening.cancelled():

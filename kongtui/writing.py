@@ -1,6 +1,5 @@
 """The commands that change a fleet. Each returns whether all is well."""
 
-import asyncio
 import math
 import signal
 import sys
@@ -12,18 +11,22 @@ import click
 
 from engine.errors import BadInput, Refused
 from engine.sync.engine import CONTROLLER_WARNING, Engine
+from engine.sync.notices import after_resume, pause_reach
 from engine.sync.plan import Plan
 from engine.sync.views import Delivery, RolloutView, Snapshot
 from engine.sync.words import paused_by, some, span
 from kongtui import shapes, show
 from kongtui.call import Call
 from kongtui.output import say
+from kongtui.process import on_stop_signals
 from kongtui.values import split
 
 _UNKEPT = "Nothing keeps the fleet after this command ends, unless a `kongtui run` or console does."
 
 
 async def push(call: Call) -> bool:
+    if call.given["resume"] and call.given["keep_paused"]:
+        raise BadInput("Give --resume or --keep-paused, not both.")
     engine = await _writable(call)
     return await _carry_out(call, engine, await engine.plan_push(split(call.given["gateway"])))
 
@@ -48,7 +51,10 @@ async def _carry_out(call: Call, engine: Engine, plan: Plan) -> bool:
     call.spinner.stop()
     if asks or not call.json:
         show.plan(plan, snapshot, err=call.json)
-    engine.require_unpaused(plan, resume=given["resume"])
+    engine.require_unpaused(plan, resume=given["resume"], keep_paused=given["keep_paused"])
+    if given["resume"] and plan.pause and plan.kind == "push" and snapshot.next_rollout:
+        warning = f"{snapshot.next_rollout} That replaces this push. --keep-paused prevents it."
+        say(warning, tone="warning", err=True)
     if plan.blocked and not (asks or given["yes"]):
         outcome = _unattempted(plan)
     else:
@@ -102,18 +108,21 @@ def _confirm(plan: Plan, snapshot: Snapshot) -> None:
 
 
 async def _apply(call: Call, engine: Engine, plan: Plan, *, confirmed_deletes: bool) -> RolloutView:
-    loop, given = asyncio.get_running_loop(), call.given
+    given = call.given
 
     def stop() -> None:
-        say("\nStopping after the writes under way. Press Ctrl-C again to quit at once.", err=True)
         engine.steer("stop")
         signal.signal(signal.SIGINT, signal.SIG_DFL)
+        say("\nStopping after the writes under way. Press Ctrl-C again to quit at once.", err=True)
 
-    for number in (signal.SIGINT, signal.SIGTERM):
-        loop.add_signal_handler(number, stop)
+    on_stop_signals(stop)
     call.spinner.show(lambda: _progress(engine.rollout()))
     return await engine.apply(
-        plan, message=given["message"], resume=given["resume"], allow_deletes=confirmed_deletes
+        plan,
+        message=given["message"],
+        resume=given["resume"],
+        keep_paused=given["keep_paused"],
+        allow_deletes=confirmed_deletes,
     )
 
 
@@ -150,22 +159,29 @@ async def pause(call: Call) -> bool:
         text += f" It ends by itself in {span(made.until - time.time() + 1)}."
     if given["seconds"] and (made.until or math.inf) > made.time + given["seconds"] + 1:
         text += f" It was {paused_by(made)} already, and that longer pause stands."
+    if reach := pause_reach(engine.snapshot()):
+        text += f"\n{reach}"
     data = {"ok": True, "paused": True, "gateways": names, "pause": shapes.pause_json(made)}
+    data["shared"] = engine.shares_history
     call.answer(lambda: data, lambda: say(text))
     return True
 
 
 async def resume(call: Call) -> bool:
     engine, names = await call.open(), split(call.given["gateways"])
+    coming = after_resume(engine.snapshot(), names)
     lifted = await engine.resume(names)
-    snapshot = engine.snapshot()
+    snapshot, coming = engine.snapshot(), coming if lifted else None
     what = some(names) or show.where(snapshot)
     still = [gateway.name for gateway in snapshot.gateways if gateway.pause]
 
     def text() -> None:
         say(f"Resumed {what}." if lifted else f"There was no pause on {what}.")
+        if coming:
+            say(coming, tone="warning")
         if still:
             say(f"Still paused, until resumed by name: {', '.join(still)}.")
 
-    call.answer(lambda: {"ok": True, "paused": False, "gateways": names, "changed": lifted}, text)
+    data = {"ok": True, "paused": False, "gateways": names, "changed": lifted, "next": coming}
+    call.answer(lambda: data, text)
     return True

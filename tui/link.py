@@ -69,11 +69,11 @@ class Link:
 
         return await self.session(there)
 
-    async def choices(self) -> tuple[tuple[Fleet, ...], list[str]]:
-        """The fleets of this context, and all contexts."""
+    async def choices(self) -> tuple[tuple[Fleet, ...], list[str], bool]:
+        """The fleets of this context, all contexts, and whether the chosen one gets the source."""
 
-        async def there(session: "Session") -> tuple[tuple[Fleet, ...], list[str]]:
-            return session.fleets(), await session.contexts()
+        async def there(session: "Session") -> tuple[tuple[Fleet, ...], list[str], bool]:
+            return session.fleets(), await session.contexts(), session.unbound
 
         return await self.session(there)
 

@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager
+from dataclasses import replace
 from typing import Literal
 
 from engine.cluster import controller, objects
@@ -120,8 +121,24 @@ class Cluster:
                 return None
             raise
 
-    def store(self, fleet: Fleet) -> Store:
-        return ClusterStore(self._api, *self._state(fleet))
+    async def inherits_state(self, fleet: Fleet) -> bool:
+        """Whether a named history is the unnamed one that an earlier kongtui kept for all names."""
+        unnamed = replace(fleet, history_name=None)
+        if not fleet.history_name or not await self.has_state(unnamed):
+            return False
+        owner = await ClusterStore(self._api, *self._state(unnamed)).owner()
+        return owner in (None, fleet.history_name)
+
+    async def start_state(self, fleet: Fleet) -> None:
+        """Before a history is first stored: no name may inherit a new one."""
+        if not fleet.history_name:
+            await ClusterStore(self._api, *self._state(fleet)).claim("")
+
+    def store(self, fleet: Fleet, *, inherited: bool = False) -> Store:
+        if not inherited:
+            return ClusterStore(self._api, *self._state(fleet))
+        unnamed = replace(fleet, history_name=None)
+        return ClusterStore(self._api, *self._state(unnamed), heir=fleet.history_name)
 
     def leadership(self, fleet: Fleet, identity: str) -> AbstractAsyncContextManager[Claim]:
         """Stand for leader until exit. Read `leading` before each write."""
@@ -132,4 +149,5 @@ class Cluster:
         """Leaves out the server's address, which differs inside and outside the cluster."""
         place = fleet.id.removeprefix(f"{self._api.context.server}/")
         namespace, _, workload = place.partition("/")
-        return namespace, state_name(workload + fleet.state_suffix)
+        own = f" fleet {fleet.history_name}" if fleet.history_name else ""
+        return namespace, state_name(workload + fleet.state_suffix + own)

@@ -17,7 +17,7 @@ from engine.cluster.shelf import Shelf, Stamp
 from engine.errors import BadInput, StoreError, Unreachable
 from engine.history.codec import decode_events, decode_ledger, encode_ledger
 from engine.history.ledger import KEPT_EVENTS, Event, Ledger
-from engine.history.store import BODY_GRACE, LOCK_WAIT, Held, lost
+from engine.history.store import BODY_GRACE, LOCK_WAIT, Held, history_moved, lost
 
 D = TypeVar("D")
 T = TypeVar("T")
@@ -94,8 +94,10 @@ class _LedgerDocument(_Document[Ledger]):
 
 
 class ClusterStore:
-    def __init__(self, api: Api, namespace: str, name: str) -> None:
+    def __init__(self, api: Api, namespace: str, name: str, heir: str | None = None) -> None:
+        """`heir` is a fleet name that uses this unnamed history. The first to roll out keeps it."""
         self._api = api
+        self._heir = heir
         self._namespace = namespace
         self._name = name
         self.place = f"Secret {namespace}/{name}"
@@ -105,6 +107,7 @@ class ClusterStore:
         self._events = self._document("events", list[msgspec.Raw])
         # Digest -> when it was stored. With it, sweeping needs no right to list Secrets.
         self._bodies = self._document("bodies", dict[str, float])
+        self._owner = self._document("owner", dict[str, str])
 
     def _document(self, suffix: str, shape: type[D]) -> _Document[D]:
         def decode(data: bytes) -> D:
@@ -123,6 +126,14 @@ class ClusterStore:
     async def update(self, change: Callable[[Ledger], T]) -> T:
         with _as_store_error():
             return await self._ledger.update(change)
+
+    async def owner(self) -> str | None:
+        with _as_store_error():
+            return (await self._owner.read()).get("fleet")
+
+    async def claim(self, fleet: str) -> bool:
+        with _as_store_error():
+            return await self._owner.update(lambda owner: owner.setdefault("fleet", fleet) == fleet)
 
     async def put_body(self, digest: str, data: bytes) -> None:
         name = self._body(digest)
@@ -185,6 +196,8 @@ class ClusterStore:
         async with AsyncExitStack() as stack:
             with _as_store_error():
                 await stack.enter_async_context(locked(claim, wait))
+            if self._heir and not await self.claim(self._heir):
+                raise history_moved()
             yield claim
 
     async def close(self) -> None:

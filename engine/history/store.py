@@ -60,6 +60,10 @@ def lost(place: str) -> StoreError:
     return StoreError(message, "Start kongtui again. Then check that no pause is missing.")
 
 
+def history_moved() -> Refused:
+    return Refused("This fleet's history has moved since it was opened.", "Open the fleet again.")
+
+
 def locked_by(holder: str) -> Refused:
     return Refused(f"{holder} is writing to this fleet.", "Wait for that rollout, or pause it.")
 

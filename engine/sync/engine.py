@@ -1,10 +1,9 @@
 """One fleet's engine: the facade that the console and the commands both call."""
 
 import asyncio
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import AsyncExitStack, suppress
 from dataclasses import replace
-from functools import partial
 from typing import TYPE_CHECKING
 
 from engine.config.finding import Finding
@@ -19,6 +18,7 @@ from engine.sync.apply.rollout import Order
 from engine.sync.decide import admission
 from engine.sync.decide.admission import Write, admit_any
 from engine.sync.decide.alerts import Activity, alerts_of
+from engine.sync.decide.following import next_rollout
 from engine.sync.decide.snapshot import findings_of, gateway_views
 from engine.sync.live.members import Members
 from engine.sync.plan import Plan
@@ -49,6 +49,7 @@ class Engine:
     ) -> None:
         self.options = options
         self.caution: str | None = None
+        self.shares_history = False
         self._cluster = cluster
         self._exits = AsyncExitStack()
         self._tasks = tasks = Tasks()
@@ -77,10 +78,8 @@ class Engine:
         """Watch the fleet from now on, and keep or follow it if the options say so."""
         self._reconciler.start()
 
-    def watch_for_shared_state(self) -> None:
-        if self._cluster:
-            exists = partial(self._cluster.has_state, self._members.fleet)
-            self._tasks.start("shared", self._reconciler.watch_for_shared_state, exists)
+    def watch_for_move(self, moved: Callable[[], Awaitable[bool]]) -> None:
+        self._tasks.start("moved", self._reconciler.watch_for_move, moved)
 
     async def stand_for_leader(self) -> None:
         """Where state is shared, only one of several unattended engines keeps and follows."""
@@ -94,6 +93,8 @@ class Engine:
         with suppress(TimeoutError):
             await asyncio.wait_for(self._applier.idle(), _STOP_WAIT)
         await self._tasks.close()
+        if self._reconciler.autosync:
+            await self._reconciler.autosync.close()
         await self._exits.aclose()
         await self._members.close()
         await self._journal.store.close()
@@ -149,12 +150,14 @@ class Engine:
             write_refusal=f"{refusal.message} {refusal.hint}" if refusal else None,
             generation=ledger.generation,
             caution=self.caution,
+            next_rollout=next_rollout(ledger),
+            shares_history=self.shares_history,
         )
         activity = Activity(
             source=source,
             rolling=self._applier.busy,
             abandoned=journal.abandoned,
-            doubtful=reconciler.refill.doubtful,
+            doubtful=self._fleet.doubtful,
             store_problem=f"{problem.message} {problem.hint}" if problem else None,
             internal_error=self._tasks.failure,
             has_client_cert=bool(self.options.admin.client_cert),
@@ -185,13 +188,20 @@ class Engine:
         return replace(plan, notes=(*plan.notes, self.caution)) if self.caution else plan
 
     async def apply(
-        self, plan: Plan, *, message: str = "", resume: bool = False, allow_deletes: bool = False
+        self,
+        plan: Plan,
+        *,
+        message: str = "",
+        resume: bool = False,
+        keep_paused: bool = False,
+        allow_deletes: bool = False,
     ) -> RolloutView:
         """Returns when the rollout has ended. `snapshot` shows it meanwhile."""
         write = Write(
             plan=plan,
             message=message,
             resume=resume,
+            keep_paused=keep_paused,
             allow_deletes=allow_deletes,
             force=self.options.rollout.force,
         )
@@ -209,9 +219,10 @@ class Engine:
         if refusal := admit_any(self._fleet.state(), force=self.options.rollout.force):
             raise refusal
 
-    def require_unpaused(self, plan: Plan, *, resume: bool) -> None:
+    def require_unpaused(self, plan: Plan, *, resume: bool, keep_paused: bool = False) -> None:
         """So that nobody is asked to confirm a plan that a pause will refuse."""
-        if refusal := admission.paused(Write(plan=plan, resume=resume), self._fleet.state()):
+        write = Write(plan=plan, resume=resume, keep_paused=keep_paused)
+        if refusal := admission.paused(write, self._fleet.state()):
             raise refusal
 
     async def pause(

@@ -7,23 +7,16 @@ from typing import TYPE_CHECKING, Literal
 from engine.errors import BadInput, Unreachable
 from engine.fleet import Fleet
 from engine.history.addresses import fleet_of
-from engine.history.local import LocalStore
-from engine.history.overlay import Overlay
-from engine.history.store import Store, carry
 from engine.kong.urls import url_targets
 from engine.options import Options
+from engine.sync import binding
 from engine.sync.engine import Engine
+from engine.sync.places import find_history
 from engine.sync.planning.offline import rehearse
 from engine.sync.source import Source
 
 if TYPE_CHECKING:
     from engine.cluster.cluster import Cluster
-
-_UNSEEN_STATE = (
-    "You may not read Secrets here, so this uses local history. If a team shares one for this "
-    "fleet, its pauses are unseen, and yours stop nobody."
-)
-
 
 __all__ = ["Ambiguous", "Session", "rehearse"]
 
@@ -40,9 +33,11 @@ class Session:
         self._by_url: Fleet | None = None
         self._engine: Engine | None = None
         self._connecting = asyncio.Lock()
-        self.source = None
-        if options.sources:
-            self.source = Source(options.sources, self._read_data, options.admin.workspace)
+        self.source = self._source_of(options)
+        self._home: str | None = None
+        """The id of the fleet that the source and the write options were given for."""
+        self._first_context: str | None = None
+        self._agreed_secret: str | None = None
         self.shares_state = False
 
     async def connect(self, context: str | None = None) -> None:
@@ -59,9 +54,8 @@ class Session:
             return
         if context:
             self.options = replace(options, cluster=replace(options.cluster, context=context))
-        await self._connect_cluster()
-        if options.cluster.tls_secret:
-            await self.use_client_secret(options.cluster.tls_secret)
+        cluster = await self._connect_cluster()
+        self._first_context = self._first_context or cluster.context
 
     def fleets(self) -> tuple[Fleet, ...]:
         if self._by_url:
@@ -75,6 +69,12 @@ class Session:
 
         return await asyncio.to_thread(contexts, self.options.cluster.kubeconfig)
 
+    @property
+    def unbound(self) -> bool:
+        """The next fleet that is opened gets the source and the write options."""
+        elsewhere = self._cluster and self._first_context not in (None, self._cluster.context)
+        return self._home is None and not elsewhere
+
     def choose(self) -> Fleet:
         fleets, name = self.fleets(), self.options.fleet
         if not fleets:
@@ -83,7 +83,7 @@ class Session:
                 f"No Kong gateway was found in {context}.",
                 "Try -n, -A or --context, give --kong-admin-url, or run `kongtui doctor`.",
             )
-        named = _named(fleets, name)
+        named = [fleet for fleet in fleets if binding.picks(name, fleet)]
         if len(named or fleets) == 1:
             return (named or fleets)[0]
         problem = (
@@ -93,39 +93,71 @@ class Session:
         raise Ambiguous(f"{problem}.", f"Choose one: {choices}.")
 
     async def use_client_secret(self, reference: str) -> None:
-        """Read the Admin API's client certificate. Only for an operator who has agreed."""
-        namespace, _, name = reference.rpartition("/")
-        namespace = namespace or self.choose().namespace or "default"
-        data = await self._read_data("secret", namespace, name)
-        if not data.keys() >= {"tls.crt", "tls.key"}:
-            message = f"Secret {namespace}/{name} has no tls.crt and tls.key."
-            raise BadInput(message, "Name the Secret that holds the controller's client pair.")
-        cert, key = (data[part].decode("ascii", "replace") for part in ("tls.crt", "tls.key"))
-        admin = replace(self.options.admin, client_cert=cert, client_key=key)
-        self.options = replace(self.options, admin=admin)
+        """Let the fleet that names this Secret use it. Only for an operator who has agreed."""
+        await self._with_client_secret(self.options, reference, None)
+        self._agreed_secret = reference
 
     async def open(self, fleet: Fleet) -> Engine:
         await self._close_engine()
-        workspace = self.options.admin.workspace
-        fleet = replace(fleet, workspace=workspace)
-        last, listed = fleet, self.fleets()
+        options = await self._options_for(replace(fleet, workspace=self.options.admin.workspace))
+        # In a cluster, a name that picks no fleet is the operator's own name for the only one.
+        named = (
+            fleet.context and len(self.fleets()) == 1 and not binding.picks(options.fleet, fleet)
+        )
+        history_name = options.fleet if named else None
+
+        def dressed(found: Fleet) -> Fleet:
+            label, workspace = options.name or history_name, options.admin.workspace
+            return replace(found, workspace=workspace, label=label, history_name=history_name)
+
+        last = fleet = dressed(fleet)
+        listed = self.fleets()
 
         def find() -> Fleet:
             nonlocal last, listed
             if (fleets := self.fleets()) is not listed:
                 found = next((f for f in fleets if f.id == fleet.id), replace(last, targets=()))
-                now, listed = replace(found, workspace=workspace), fleets
+                now, listed = dressed(found), fleets
                 last = last if now == last else now
             return last
 
         cluster = None if self._by_url else self._cluster
-        store, caution = await self._store(fleet)
-        self._engine = Engine(self.options, find, store, self.source, cluster)
-        self._engine.caution = caution
+        place = await find_history(options, fleet, cluster)
+        self.shares_state = place.shared
+        source = self.source if fleet.id == self._home else self._source_of(options)
+        self._engine = Engine(options, find, place.store, source, cluster)
+        self._engine.caution, self._engine.shares_history = place.caution, place.shared
         await self._engine.open()
-        if self.options.state == "auto" and not self.shares_state:
-            self._engine.watch_for_shared_state()
+        if place.moved:
+            self._engine.watch_for_move(place.moved)
         return self._engine
+
+    async def _options_for(self, fleet: Fleet) -> Options:
+        if self.unbound or fleet.id == self._home:
+            options = binding.for_own_fleet(self.options, fleet, self.fleets())
+            self._home = fleet.id
+        else:
+            options = binding.for_other_fleet(self.options, fleet, self.fleets())
+        agreed = self._agreed_secret if fleet.client_secret == self._agreed_secret else None
+        if fleet.context and (reference := agreed or options.cluster.tls_secret):
+            return await self._with_client_secret(options, reference, fleet.namespace)
+        return options
+
+    async def _with_client_secret(
+        self, options: Options, reference: str, own_namespace: str | None
+    ) -> Options:
+        namespace, _, name = reference.rpartition("/")
+        namespace = namespace or own_namespace or "default"
+        data = await self._read_data("secret", namespace, name)
+        if not data.keys() >= {"tls.crt", "tls.key"}:
+            message = f"Secret {namespace}/{name} has no tls.crt and tls.key."
+            raise BadInput(message, "Name the Secret that holds the controller's client pair.")
+        cert, key = (data[part].decode("ascii", "replace") for part in ("tls.crt", "tls.key"))
+        return replace(options, admin=replace(options.admin, client_cert=cert, client_key=key))
+
+    def _source_of(self, options: Options) -> Source | None:
+        sources = options.sources
+        return Source(sources, self._read_data, options.admin.workspace) if sources else None
 
     async def close(self) -> None:
         await self._close_engine()
@@ -157,29 +189,3 @@ class Session:
         self, kind: Literal["configmap", "secret"], namespace: str, name: str
     ) -> dict[str, bytes]:
         return await (await self._connect_cluster()).read_data(kind, namespace, name)
-
-    async def _store(self, fleet: Fleet) -> tuple[Store, str | None]:
-        """Where its history is kept, and a caution if that may be the wrong place."""
-        options, cluster = self.options, None if self._by_url else self._cluster
-        # In a cluster, a name that picks no fleet is the operator's own name for the only one.
-        renamed = (
-            options.fleet
-            if len(self.fleets()) == 1 and not _named((fleet,), options.fleet)
-            else None
-        )
-        local = LocalStore(options.state_dir, (renamed or fleet.id) + fleet.state_suffix)
-        self.shares_state = False
-        if not cluster or options.state == "local":
-            return local, None
-        found = await cluster.has_state(fleet)
-        if not found and (options.state == "auto" or options.read_only):
-            return local, _UNSEEN_STATE if found is None else None
-        shared, self.shares_state = cluster.store(fleet), True
-        if not found:
-            await carry(local, shared)
-        await local.close()
-        return (Overlay(shared) if options.read_only else shared), None
-
-
-def _named(fleets: tuple[Fleet, ...], name: str | None) -> list[Fleet]:
-    return [fleet for fleet in fleets if name in (fleet.name, fleet.name.partition("/")[2])]

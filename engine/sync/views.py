@@ -234,3 +234,6 @@ class Snapshot:
     """A plan with another generation is out of date."""
     caution: str | None
     """What to know before a write or a pause."""
+    next_rollout: str | None = None
+    """What live sync, in any process, rolls out when the fleet is resumed."""
+    shares_history: bool = False

@@ -22,6 +22,7 @@ from engine.sync.live.profiles import Profiles
 from engine.sync.live.recorder import Recorder
 from engine.sync.live.secrets import Secrets
 from engine.sync.loop.autosync import AutoSync
+from engine.sync.loop.following import FollowingRecord
 from engine.sync.loop.reconciler import Reconciler
 from engine.sync.loop.refill import Refill
 from engine.sync.loop.source_watch import SourceWatcher
@@ -59,6 +60,7 @@ def wire(
     check = StandingCheck(members, journal, checker, steps, source)
     planner = Planner(
         members=members,
+        journal=journal,
         fleet=fleet,
         observer=observer,
         steps=steps,
@@ -67,6 +69,7 @@ def wire(
         check=check,
         source_name=files.name if files else "",
         force=options.rollout.force,
+        allow_deletes=options.rollout.allow_deletes,
     )
     inspector = Inspector(
         members, journal, profiles, secrets, recorder, steps, source, controller_events
@@ -80,7 +83,10 @@ def wire(
 
     autosync = None
     if source:
-        autosync = AutoSync(SourceWatcher(source), journal, planner, applier, options.interval)
+        following = FollowingRecord(journal, secrets, source.name)
+        autosync = AutoSync(
+            SourceWatcher(source), journal, following, planner, applier, options.interval
+        )
     reconciler = Reconciler(
         options=options,
         tasks=tasks,

@@ -33,9 +33,7 @@ def _searchable(r: Revision) -> str:
 
 def _about(revision: Revision) -> list[Line]:
     facts = f"{revision.origin}, {count(revision.entities, 'entity', 'entities')}"
-    lines: list[Line] = [
-        [(f"{facts}, by {revision.author} at {words.clock(revision.time)}", "dim")]
-    ]
+    lines: list[Line] = [[(f"{facts}, by {revision.by} at {words.clock(revision.time)}", "dim")]]
     lines += [[(revision.message, "")]] if revision.message else []
     return lines + (
         [words.said(words.LEVELS["error"], revision.problem)] if revision.problem else []

@@ -44,6 +44,8 @@ class OpeningScreen(Page):
 
     def on_mount(self) -> None:
         self.go(None)
+        if warning := self.app.options.warning:
+            self.app.tell(warning, severity="warning")
 
     def why_not(self, action: str) -> str | None:
         if action in ("retry", "switch") and self._busy:
@@ -77,7 +79,7 @@ class OpeningScreen(Page):
         self._first = self._busy = False
 
     async def offer_choices(self) -> None:
-        fleets, contexts = await self.app.link.choices()
+        fleets, contexts, unbound = await self.app.link.choices()
         current = self.app.snapshot.fleet if self.app.snapshot else None
         choices: list[tuple[Line, Fleet | str]] = [(_fleet_line(f, current), f) for f in fleets]
         choices += [([("context  ", "dim"), (name, "")], name) for name in contexts]
@@ -86,7 +88,12 @@ class OpeningScreen(Page):
             if choice:
                 self.app.leave_for(choice)
 
-        await self.app.push_screen(Chooser("Fleets and contexts", choices), chosen)
+        options, title = self.app.options, "Fleets and contexts"
+        if unbound and options.sync:
+            title = f"Which fleet gets live sync of {', '.join(options.sources) or 'its revision'}?"
+        elif unbound and options.sources:
+            title = f"Which fleet is {', '.join(options.sources)} for?"
+        await self.app.push_screen(Chooser(title, choices), chosen)
 
     def action_retry(self) -> None:
         self.go(self._destination)

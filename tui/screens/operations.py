@@ -2,6 +2,7 @@
 
 from textual.binding import Binding
 
+from engine.sync.notices import after_resume, pause_reach
 from tui import words
 from tui.keys import key
 from tui.screens.dialogs import Confirm, PauseDialog
@@ -76,7 +77,7 @@ class OperatingPage(FleetPage):
             return f"Paused {whom}."
 
         lines: list[Line] = [[(f"Pause {whom}?", "bold")], [(effect, "")]]
-        if caution := self.snapshot.caution:
+        for caution in filter(None, (self.snapshot.caution, pause_reach(self.snapshot))):
             lines.append(words.said(words.LEVELS["warning"], caution))
         dialog = PauseDialog(*lines)
         await app.push_screen(
@@ -90,6 +91,8 @@ class OperatingPage(FleetPage):
         lines: list[Line] = [[(f"Resume {whom}?", "bold")]]
         pauses = [g.pause for g in snapshot.gateways if g.name in gateways[:1]] or [snapshot.pause]
         lines += [[(f"Paused {words.pause_text(p, snapshot.time)}", "")] for p in pauses if p]
+        if coming := after_resume(snapshot, gateways):
+            lines.append(words.said(words.LEVELS["warning"], coming))
         controller = snapshot.fleet.controller
         if controller and controller.paused_by and not gateways:
             warning = f"{controller.name} starts again, and overwrites what the fleet runs now."

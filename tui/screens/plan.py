@@ -63,6 +63,7 @@ class PlanScreen(FleetPage):
         key("n", "cancel", "cancel", "Leave, and write nothing."),
         key("m", "message", "message", "Say why, for the history and the event log.", show=True),
         key("t", "targets", "targets", "In a revert, keep or restore upstream targets.", show=True),
+        key("u", "ending", "pause", "In a paused fleet, end the pause or keep it.", show=True),
         key("ctrl+r", "replan", "plan again", "Make the plan again from how things are now."),
         *SIDEWAYS_KEYS,
     )
@@ -74,6 +75,7 @@ class PlanScreen(FleetPage):
         self._plan: Plan | None = None
         self._failed = False
         self._message = ""
+        self._ends_pause = False
         self.main = self._changes = Changes()
         self._question = Prose(id="question")
 
@@ -114,7 +116,7 @@ class PlanScreen(FleetPage):
             return
         plan = self._plan
         verb = "Push" if plan.kind == "push" else "Revert"
-        verb = f"Resume the fleet and {verb.lower()}" if plan.needs_resume else verb
+        verb = f"Resume and {verb.lower()}" if self._resumes(plan) else verb
         number = plan.revision.number if plan.revision else 0
         what = f" {'to ' if plan.kind == 'revert' else ''}r{number}" if number else ""
         reach = f"{len(plan.writes):,} of {count(len(self.snapshot.gateways), 'gateway')}"
@@ -124,12 +126,27 @@ class PlanScreen(FleetPage):
         if plan.keeps_targets is not None:
             choice = "stay as they are now" if plan.keeps_targets else "go back too"
             lines.append([(f"Upstream targets {choice}.", ""), ("  t", "key"), (" change", "")])
+        if self._has_choice(plan):
+            choice = "The pause ends." if self._ends_pause else "The fleet stays paused."
+            lines.append([(choice, ""), ("  u", "key"), (" change", "")])
+        if self._resumes(plan) and plan.pause in plan.lifts and self.snapshot.next_rollout:
+            lines.append(words.said(words.LEVELS["warning"], self.snapshot.next_rollout))
         if self._message:
             lines.append([("Message: ", "dim"), (self._message, "")])
         self._question.show(lines)
 
+    @staticmethod
+    def _has_choice(plan: Plan | None) -> bool:
+        """Only the fleet's pause is in the way. A gateway's pause has to end."""
+        return bool(plan and plan.pause and plan.lifts == (plan.pause,))
+
+    def _resumes(self, plan: Plan) -> bool:
+        return self._ends_pause if self._has_choice(plan) else plan.needs_resume
+
     def why_not(self, action: str) -> str | None:
         plan = self._plan
+        if action == "ending":
+            return None if self._has_choice(plan) else "No pause of the fleet is in the way."
         if action not in ("confirm", "message", "targets"):
             return super().why_not(action)
         if plan is None:
@@ -146,13 +163,19 @@ class PlanScreen(FleetPage):
         return None
 
     def offers(self, binding: Binding) -> bool:
-        return binding.show and not (binding.action == "targets" and self.why_not("targets"))
+        return binding.show and not (
+            binding.action in ("targets", "ending") and self.why_not(binding.action)
+        )
 
     def copied(self) -> str:
         return self._changes.text()
 
     def action_cancel(self) -> None:
         self.app.pop_screen()
+
+    def action_ending(self) -> None:
+        self._ends_pause = not self._ends_pause
+        self.update()
 
     def action_targets(self) -> None:
         self.keep_targets = not (self._plan and self._plan.keeps_targets)
@@ -186,10 +209,14 @@ class PlanScreen(FleetPage):
         await app.push_screen(dialog, typed)
 
     async def _apply(self, plan: Plan) -> None:
-        message = self._message
+        message, resume = self._message, self._resumes(plan)
         rollout = RolloutScreen(
             lambda engine: engine.apply(
-                plan, message=message, resume=plan.needs_resume, allow_deletes=bool(plan.guards)
+                plan,
+                message=message,
+                resume=resume,
+                keep_paused=not resume,
+                allow_deletes=bool(plan.guards),
             )
         )
         app = self.app

@@ -14,6 +14,7 @@ from engine.sync.live.poller import Gateway
 
 _GRACE = 3.0
 _RETRY = 0.5
+_RESTART_POLLS = 10
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,7 @@ class Analysis:
         self._members = members
         self._comparer = comparer
         self._probes = options.rollout.probes
+        self._restart_time = max(_GRACE, _RESTART_POLLS * options.interval)
         self._prober = Prober(
             self._probes, port=options.rollout.proxy_port, timeout=options.timeout
         )
@@ -40,12 +42,19 @@ class Analysis:
             delay = max(gateway.node.lag if gateway.node else 0 for gateway in gateways)
             await asyncio.sleep(delay + 0.5 + len(config) / 10_000)
 
-    async def of(self, gateway: Gateway, config: Config, *, was_ready: bool) -> AnalysisResult:
-        deadline = asyncio.get_running_loop().time() + _GRACE
+    async def of(
+        self, gateway: Gateway, config: Config, *, was_ready: bool, patient: bool
+    ) -> AnalysisResult:
+        """`patient` is for a config that a canary runs well: a pod then gets time to restart."""
+        loop = asyncio.get_running_loop()
+        started = loop.time()
         while True:
             await gateway.poll()
             problem = await self._unwell(gateway, config, was_ready)
-            if not problem or asyncio.get_running_loop().time() >= deadline:
+            pod = gateway.target.pod
+            starting = gateway.failure or (pod and not pod.ready and not gateway.empty)
+            grace = self._restart_time if patient and starting else _GRACE
+            if not problem or gateway.empty or loop.time() >= started + grace:
                 break
             await asyncio.sleep(_RETRY)
         if not problem and self._probes and gateway.node and gateway.serves_traffic:

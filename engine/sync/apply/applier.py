@@ -3,17 +3,17 @@
 import asyncio
 import time
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import replace
 
 from engine.errors import Refused
 from engine.history.journal import Journal
 from engine.history.ledger import Pause
-from engine.history.store import LOCK_WAIT
+from engine.history.store import LOCK_WAIT, NoLockFile
 from engine.sync.apply import pauses
 from engine.sync.apply.gate import Gate
 from engine.sync.apply.progress import Progress
-from engine.sync.apply.record import Record
+from engine.sync.apply.record import Begun, Record
 from engine.sync.apply.rollout import Order, Rollout, Rollouts
 from engine.sync.decide.admission import Write, admit
 from engine.sync.live.fleet import LiveFleet
@@ -63,6 +63,8 @@ class Applier:
             self.progress = Progress(plan)
             summary = f"Nothing was sent: no gateway can be written to ({self.progress.tally()})"
             return self.progress.finish(False, summary, plan.findings)
+        if plan.kind == "refill":
+            return await self._refill(write)
         if plan.kind != "revert" or plan.trial or plan.repair:
             return await self._with_lock(write)
         # Before the lock: this is what stops a rollout that holds it.
@@ -78,42 +80,62 @@ class Applier:
         if refusal := admit(write, self._fleet.state()):
             raise refusal
 
+    async def _refill(self, write: Write) -> RolloutView:
+        """It does not wait for a rollout of this process, since a bake can be long."""
+        async with AsyncExitStack() as stack:
+            with suppress(NoLockFile):  # An empty gateway must not wait for a writable disk.
+                await stack.enter_async_context(self._journal.lock.hold())
+            await self._admit(write)
+            rollout = self._rollouts.new(Gate(self._journal, self._fleet, write))
+            await rollout.run()
+            return rollout.progress.finish(True, "", ())
+
     async def _with_lock(self, write: Write) -> RolloutView:
         plan, journal = write.plan, self._journal
-        async with self._in_turn(write), journal.lock.hold():
+        async with self._in_turn():
             await self._admit(write)
             if plan.blocked:
                 self.progress = await self._record.block(write)
                 return self.progress.view()
             reason = f"trial: {write.message or plan.title.lower()}"
             own_pause = Pause(journal.who, time.time(), reason, trial=True)
-            write = replace(write, start=write.start or journal.ledger, own_pause=own_pause)
+            write = replace(write, start=journal.ledger, own_pause=own_pause)
             rollout = self._rollouts.new(Gate(journal, self._fleet, write))
-            if plan.kind == "refill":
-                await rollout.run()
-                return rollout.progress.finish(True, "", ())
             await rollout.require_proxies()
             begun = await self._record.begin(write, rollout.progress)
             self.progress, self._rollout = rollout.progress, rollout
-            for order in self._early_orders:
-                self.steer(order)
-            await self._record.announce(write, rollout.progress)
-            await rollout.run()
+            try:
+                for order in self._early_orders:
+                    self.steer(order)
+                await self._record.announce(write, rollout.progress)
+                await rollout.run()
+            except BaseException:
+                rollout.cut_short("it was interrupted")
+                raise
+            finally:
+                outcome = await self._finish(begun, rollout)
+            return outcome
+
+    async def _finish(self, begun: Begun, rollout: Rollout) -> RolloutView:
+        try:
             return await self._record.finish(begun, rollout)
+        finally:
+            if not rollout.progress.outcome:  # The next kongtui to look ends it on record.
+                rollout.progress.finish(False, f"r{begun.revision.number} did not finish", ())
 
     @asynccontextmanager
-    async def _in_turn(self, write: Write) -> AsyncIterator[None]:
-        """One rollout at a time. A refill does not wait, since a bake can be long."""
-        if write.plan.kind == "refill":
-            yield
-            return
+    async def _in_turn(self) -> AsyncIterator[None]:
+        """One rollout at a time, here and in all other processes, after one wait for both."""
+        loop = asyncio.get_running_loop()
+        deadline = loop.time() + LOCK_WAIT
         try:
-            async with asyncio.timeout(LOCK_WAIT):
+            async with asyncio.timeout_at(deadline):
                 await self._turn.acquire()
         except TimeoutError:
             raise Refused("A rollout is under way.", "Wait for it, or abort it.") from None
         try:
-            yield
+            async with self._journal.lock.hold(deadline - loop.time()):
+                yield
         finally:
             self._rollout, self._early_orders = None, []
             self._turn.release()

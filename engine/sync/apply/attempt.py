@@ -1,12 +1,14 @@
 """One write of one config to one gateway."""
 
-from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
+from typing import Protocol
 
 from engine.config.model import Config
 
-BeforeWrite = Callable[[], Awaitable[None]]
-"""Awaited before each write. Raises `Refused` if the write must not be made."""
+
+class BeforeWrite(Protocol):
+    async def __call__(self, *, restoring: bool = False) -> None:
+        """Awaited before each write. Raises `Refused` if the write must not be made."""
 
 
 @dataclass

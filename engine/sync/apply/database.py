@@ -4,10 +4,11 @@ import asyncio
 import time
 from collections import defaultdict
 from contextlib import suppress
+from functools import partial
 
 from engine.config.finding import errors
 from engine.config.model import Config
-from engine.errors import KongtuiError, StoreError
+from engine.errors import KongtuiError, Refused, StoreError
 from engine.history.journal import Journal
 from engine.history.ledger import Ledger
 from engine.kong.database.apply import SyncFailed, apply_sync
@@ -75,19 +76,26 @@ class DatabaseWriter:
             if len(plan.before):
                 await self._recorder.read_database(gateway, config)
                 await self._recorder.save_database(gateway, plan.before)
-            await self._journal.update(begin)
+            await self._journal.update_locked(begin)
             attempt.before, attempt.begun = plan.before, True
             try:
                 lag = gateway.node.lag if gateway.node else 0
-                await apply_sync(gateway.admin, plan, gate=gate, progress=progress, lag=lag)
+                await apply_sync(
+                    gateway.admin,
+                    plan,
+                    gate=gate,
+                    undo_gate=partial(gate, restoring=True),
+                    progress=progress,
+                    lag=lag,
+                )
             except SyncFailed as failure:
                 attempt.begun = bool(failure.left)
                 if not failure.left and not torn:
-                    with suppress(StoreError):
-                        await self._journal.update(end)
+                    with suppress(StoreError, Refused):
+                        await self._journal.update_locked(end)
                 raise await self._explain(failure, config, plan.before) from None
         if plan.writes or torn:
-            await self._journal.update(end)
+            await self._journal.update_locked(end)
         await self._recorder.read_database(gateway, config)
         # The digest is the quicker proof, but cannot foretell what Kong makes up.
         foretold = await asyncio.to_thread(lambda: plan.after.digest)

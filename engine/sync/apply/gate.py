@@ -19,9 +19,18 @@ class Gate:
         self._fleet = fleet
         self.write = write
 
+    @property
+    def lock_lost(self) -> bool:
+        return self._journal.lock.lost() is not None
+
     async def before_write(self, gateway: Gateway, stage: Stage) -> None:
         ledger = await self._journal.refresh(_ENTITY_WRITE_AGE if gateway.has_database else 0)
         self._admit(replace(self.write, stage=stage, gateway=gateway.state(ledger)))
+
+    def before_restore(self, gateway: Gateway) -> None:
+        """A database sync that was stopped undoes its own writes, also if history is unreadable."""
+        state = gateway.state(self._journal.ledger)
+        self._admit(replace(self.write, stage="restore", gateway=state))
 
     async def between_writes(self, max_age: float) -> None:
         await self._journal.refresh(max_age)

@@ -1,14 +1,18 @@
 """What history says of a rollout, before and after. Only for the holder of the lock."""
 
+import asyncio
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
+from engine.backoff import Backoff
 from engine.config.finding import errors, worst_first
-from engine.errors import StoreError
+from engine.errors import Refused, StoreError
 from engine.history.journal import Journal
 from engine.history.ledger import Ledger, Revision
 from engine.kong.failures import GatewayError
 from engine.sync.apply import pauses
+from engine.sync.apply.outcome import Outcome, outcome_of
 from engine.sync.apply.progress import Progress
 from engine.sync.apply.rollout import Rollout
 from engine.sync.decide import transitions
@@ -18,6 +22,9 @@ from engine.sync.live.recorder import Recorder
 from engine.sync.plan import Desired
 from engine.sync.views import RolloutView
 from engine.sync.words import cause, count
+
+_STORE_RETRY = Backoff(first=0.25, longest=2.0)
+_STORE_TRIES = 5
 
 
 @dataclass(frozen=True)
@@ -37,7 +44,7 @@ class Record:
         journal = self._journal
         if intent := (await journal.refresh()).intent:
             problem = "its rollout was cut short"
-            await journal.update(
+            await journal.update_locked(
                 lambda ledger: transitions.leave_unfinished(ledger, intent.revision, problem)
             )
             text = f"the rollout of r{intent.revision} by {intent.who} did not finish"
@@ -49,7 +56,9 @@ class Record:
         problem = cause(errors(plan.findings))
         if plan.config is not None:
             await journal.save(plan.config)
-        revision = await journal.update(lambda led: transitions.block(led, plan, problem, message))
+        revision = await journal.update_locked(
+            lambda led: transitions.block(led, plan, problem, message)
+        )
         progress = Progress(plan)
         progress.revision = revision.number
         progress.skip_waiting("the check found errors")
@@ -78,7 +87,7 @@ class Record:
         sent = [*(s.desired for s in plan.steps if s.desired), Desired(plan.revision, plan.config)]
         for config in {desired.config for desired in sent if not desired.revision.number}:
             await journal.save(config)
-        revision = await journal.update(
+        revision = await journal.update_locked(
             lambda ledger: transitions.begin(ledger, plan, databases, own_pause, write.message)
         )
         progress.revision = revision.number
@@ -92,54 +101,66 @@ class Record:
 
     async def finish(self, begun: Begun, rollout: Rollout) -> RolloutView:
         write, revision, progress = begun.write, begun.revision, rollout.progress
-        plan, name = write.plan, f"r{revision.number}"
-        took = progress.names("applied", "unchanged")
-        missed = progress.names("skipped", "failed", "rejected", "rolled-back")
-        stopped = rollout.stopped if missed or plan.staged else None
-        cut_short = stopped or (None if took else "no gateway took it")
-
-        def end(ledger: Ledger) -> None:
-            if rollout.failure:
-                transitions.reject(ledger, plan, revision, rollout.failure)
-            elif cut_short:
-                if rollout.refusals and not took:
-                    transitions.take_back(ledger, begun.before)
-                transitions.leave_unfinished(ledger, revision.number, cut_short)
-            else:
-                transitions.land(ledger, plan, revision)
-            if plan.trial and write.own_pause:
-                unchanged = list(ledger.gateway_pauses) if rollout.failure else missed
-                transitions.lift(ledger, unchanged, write.own_pause)
-
-        if rollout.failure:
-            outcome, summary = "rejected", f"{name} was rejected. {rollout.failure}"
-        elif cut_short:
-            outcome = "stopped" if stopped else "failed"
-            summary = f"{name} did not land: {cut_short}"
-        else:
-            verb = "is on trial" if plan.trial else "landed"
-            outcome, summary = "partial" if missed else "done", f"{name} {verb}"
-        summary += f" ({progress.tally()})" if plan.steps else ""
+        plan, outcome = write.plan, outcome_of(write.plan, revision, rollout)
+        name, summary = outcome.name, outcome.summary
         try:
-            await self._journal.update(end)
-            if not plan.staged:
-                await self._note_refusals(rollout)
-            await self._recorder.tidy()
+            await self._store(lambda ledger: _end(ledger, begun, rollout, outcome))
+        except Refused as lost:
+            name = "stopped"
+            summary = (
+                f"r{revision.number} did not finish ({progress.tally()}). {lost.message} "
+                "Nothing more was written, to gateways or to history."
+            )
         except StoreError as error:
-            outcome, summary = "failed", f"{summary}. {error.message}"
+            name = "failed"
+            summary = (
+                f"r{revision.number} did not finish ({progress.tally()}): its result could not be "
+                f"recorded. {error.message} {error.hint} Then run this {plan.kind} again."
+            )
+        else:
+            with suppress(StoreError):  # The journal reports it, and the result is on record.
+                if not plan.staged:
+                    await self._note_refusals(rollout)
+                await self._recorder.tidy()
         written = progress.names("applied", "rolled-back", "rejected", "failed")
-        await self._journal.log(
-            plan.kind, outcome, summary, written, revision.number, write.message
-        )
+        await self._journal.log(plan.kind, name, summary, written, revision.number, write.message)
         refused = [
             replace(finding, gateways=(gateway.name,))
             for gateway, rejection in rollout.refusals.items()
             for finding in rejection.findings
         ]
-        return progress.finish(outcome == "done", summary, worst_first([*plan.findings, *refused]))
+        return progress.finish(name == "done", summary, worst_first([*plan.findings, *refused]))
+
+    async def _store(self, end: Callable[[Ledger], None]) -> None:
+        """A short outage of the store must not undo a good rollout."""
+        for failures in range(1, _STORE_TRIES):
+            try:
+                return await self._journal.update_locked(end)
+            except Refused:
+                raise
+            except Exception:
+                await asyncio.sleep(_STORE_RETRY.delay(failures))
+        return await self._journal.update_locked(end)
 
     async def _note_refusals(self, rollout: Rollout) -> None:
         for gateway, rejection in rollout.refusals.items():
             with suppress(GatewayError):
                 config, said = rollout.configs[gateway], cause(rejection.findings)
                 await self._recorder.note_refusal(gateway, config, rejection.status, said)
+
+
+def _end(ledger: Ledger, begun: Begun, rollout: Rollout, outcome: Outcome) -> None:
+    write, plan, revision = begun.write, begun.write.plan, begun.revision
+    if rollout.failure:
+        transitions.reject(ledger, plan, revision, rollout.failure)
+    elif outcome.cut_short:
+        if rollout.refusals and not outcome.took:
+            transitions.take_back(ledger, begun.before)
+        transitions.leave_unfinished(ledger, revision.number, outcome.cut_short)
+    else:
+        transitions.land(ledger, plan, revision)
+        if not plan.trial:
+            ledger.synced |= rollout.node_ids
+    if plan.trial and write.own_pause:
+        unchanged = list(ledger.gateway_pauses) if rollout.failure else outcome.missed
+        transitions.lift(ledger, unchanged, write.own_pause)

@@ -20,6 +20,7 @@ from engine.sync.live.members import Members
 from engine.sync.live.poller import Gateway
 from engine.sync.views import Result
 from engine.sync.words import cause
+from engine.tasks import log
 
 Order = Literal["hold", "promote", "abort", "stop"]
 _TICK = 0.1
@@ -56,6 +57,10 @@ class Rollout:
         self._was_ready: set[str] = set()
         self._config_keys: dict[Gateway, str | None] = {}
         """What each gateway reported just after it took the config."""
+        self._starts: dict[Gateway, int] = {}
+        """How often each had started when it was sent the config."""
+        self._canaries: set[Gateway] = set()
+        self._sent_again: set[Gateway] = set()
         self.progress = Progress(self._plan)
         self.configs = self._configs()
         self.failure: str | None = None
@@ -77,6 +82,20 @@ class Rollout:
                 configs[gateway] = step.desired.config
         return configs
 
+    @property
+    def node_ids(self) -> dict[str, str]:
+        """Of the gateways that run the plan's config."""
+        meant = {
+            s.name for s in self._plan.steps if s.desired and s.desired.config is self._plan.config
+        }
+        names = meant.intersection(self.progress.names("applied", "unchanged"))
+        gateways = (self._members.get(name) for name in sorted(names))
+        return {
+            g.name: g.node.id
+            for g in gateways
+            if g and g.node and g.starts == self._starts.get(g, g.starts)
+        }
+
     def steer(self, order: Order, who: str) -> None:
         if order == "abort" and self._plan.staged:
             self.failure = self.failure or f"aborted by {who}"
@@ -90,21 +109,40 @@ class Rollout:
             meant = (self._members.get(step.name) for step in self._plan.steps if step.desired)
             await self._analysis.require_proxies([gateway for gateway in meant if gateway])
 
+    def cut_short(self, why: str) -> None:
+        self.stopped = self.stopped or why
+        self.progress.skip_waiting(self.failure or self.stopped)
+
     async def run(self) -> None:
+        """Raises nothing but a cancellation: any other exception fails the rollout."""
         configs, progress = self.configs, self.progress
+        try:
+            await self._roll_out()
+        except Exception as error:
+            self._fail_unexpectedly(error)
+        progress.skip_waiting(self.failure or self.stopped or "")
+        if self.failure and not self._gate.lock_lost:
+            progress.phase = "rolling-back"
+            begun = [g for g in configs if progress.attempts[g.name].begun]
+            await asyncio.gather(*(self._roll_back(g) for g in begun if g not in self.refusals))
+
+    async def _roll_out(self) -> None:
+        configs = self.configs
         self._was_ready = {g.name for g in configs if g.target.pod and g.target.pod.ready}
         if self._plan.staged:
             await self._probe_unchanged()
             await self._in_stages()
             await self._catch_up()
         elif configs:
-            progress.begin_stage("all at once", configs)
+            self.progress.begin_stage("all at once", configs)
             await asyncio.gather(*map(self._send, configs))
-        progress.skip_waiting(self.failure or self.stopped or "")
-        if self.failure:
-            progress.phase = "rolling-back"
-            begun = [g for g in configs if progress.attempts[g.name].begun]
-            await asyncio.gather(*(self._roll_back(g) for g in begun if g not in self.refusals))
+
+    def _fail_unexpectedly(self, error: Exception) -> str:
+        """A push is rolled back. A revert or a repair has nothing safer to go back to."""
+        problem = _problem_of(error)
+        if self._plan.staged:
+            self.failure = self.failure or problem
+        return problem
 
     async def _probe_unchanged(self) -> None:
         """Those that took it in a rollout which was cut short have not been probed yet."""
@@ -128,9 +166,8 @@ class Rollout:
             waiting = [gateway for gateway in waiting if gateway not in stage]
             number += not canary
             self.progress.begin_stage("canary" if canary else f"wave {number}", stage)
-            await asyncio.gather(
-                *(self._send(g, unproven=profiles[g] not in proven) for g in stage)
-            )
+            self._canaries |= {gateway for gateway in stage if profiles[gateway] not in proven}
+            await asyncio.gather(*(self._send(g, unproven=g in self._canaries) for g in stage))
             applied = [g for g in stage if self.progress.state(g) == "applied"]
             proven |= set(map(self._profile, applied))
             if applied and not (self.failure or self.stopped):
@@ -162,7 +199,10 @@ class Rollout:
             progress.phase = "baking"
             await asyncio.sleep(_TICK)
             if loop.time() >= min(next_look, end):
+                sent_again = len(self._sent_again)
                 await self._analyse(gateways, config)
+                if len(self._sent_again) > sent_again:  # A second restart needs time to show.
+                    end, progress.bake_until = loop.time() + bake, time.time() + bake
                 next_look = loop.time() + self._interval
         progress.bake_until = None
 
@@ -170,13 +210,43 @@ class Rollout:
         self, gateways: Iterable[Gateway], config: Config, result: Result = "applied"
     ) -> None:
         async def analyse(gateway: Gateway) -> None:
-            ready = gateway.name in self._was_ready
-            problem = (await self._analysis.of(gateway, config, was_ready=ready)).problem
-            self.progress.set(gateway, result, problem or "")
+            try:
+                problem = await self._problem_on(gateway, config)
+            except Exception as error:
+                problem = _problem_of(error)
+            if self.progress.state(gateway) in ("probing", "applied", "unchanged"):
+                self.progress.set(gateway, result, problem or "")
             if problem:
                 self.failure = self.failure or f"{gateway.name}: {problem}"
 
         await asyncio.gather(*map(analyse, gateways))
+
+    async def _problem_on(self, gateway: Gateway, config: Config) -> str | None:
+        """Pods restart for many reasons. Only a second restart counts against the config."""
+        ready, patient = gateway.name in self._was_ready, gateway not in self._canaries
+        problem = (
+            await self._analysis.of(gateway, config, was_ready=ready, patient=patient)
+        ).problem
+        if not (problem and self._restarted(gateway)):
+            return problem
+        await self._send_again(gateway)
+        if self.failure or self.progress.state(gateway) != "applied":
+            return None  # That send has been judged already.
+        await self._analysis.wait_for_switch([gateway], config)
+        return await self._problem_on(gateway, config)
+
+    def _restarted(self, gateway: Gateway) -> bool:
+        return gateway.reachable and gateway.starts != self._starts.get(gateway, gateway.starts)
+
+    async def _send_again(self, gateway: Gateway) -> None:
+        if gateway not in self._sent_again:
+            self._sent_again.add(gateway)
+            await self._send(gateway, unproven=True)
+            return
+        problem = "it restarted twice after it took the config"
+        self.progress.set(gateway, "failed", problem)
+        if self._plan.staged:
+            self.failure = self.failure or f"{gateway.name}: {problem}"
 
     async def _goes_on(self) -> bool:
         try:
@@ -189,13 +259,18 @@ class Rollout:
         """The only place that sends a config to a gateway. False if it had the config."""
         attempt = self.progress.attempts[gateway.name]
 
-        async def gate() -> None:
+        async def gate(*, restoring: bool = False) -> None:
+            if restoring:
+                self._gate.before_restore(gateway)
+                return
             await self._gate.before_write(gateway, "undo" if attempt.undoing else "send")
             if not attempt.undoing and (reason := self.failure or self.stopped):
                 raise Refused(reason)
+            self._starts[gateway] = gateway.starts
 
         wrote = await self._writer.send(gateway, config, gate, attempt)
         gateway.pushes += wrote
+        gateway.recognised |= wrote and not attempt.undoing
         return wrote
 
     async def _send(self, gateway: Gateway, *, unproven: bool = False) -> None:
@@ -217,6 +292,10 @@ class Rollout:
             # Trying the next canary could take the whole fleet down, one by one.
             if unproven and attempt.begun and self._died(gateway):
                 self.failure = self.failure or f"{gateway.name} went down as it was sent the config"
+            elif attempt.begun and self._restarted(gateway):
+                await self._send_again(gateway)
+        except Exception as error:
+            progress.set(gateway, "failed", self._fail_unexpectedly(error))
         else:
             progress.set(gateway, "applied" if attempt.begun else "unchanged")
             self._config_keys[gateway] = gateway.config_key
@@ -239,7 +318,15 @@ class Rollout:
             progress.set(gateway, "sending", "going back")
             attempts[gateway.name] = replace(attempts[gateway.name], undoing=True)
             wrote = await self._write(gateway, config)
-        except KongtuiError as error:
-            progress.set(gateway, "failed", f"it could not be put back: {error.message}")
+        except Exception as error:
+            progress.set(gateway, "failed", f"it could not be rolled back: {_problem_of(error)}")
         else:
             progress.set(gateway, "rolled-back" if wrote or was == "applied" else was, problem)
+
+
+def _problem_of(error: Exception) -> str:
+    """The text of an unexpected exception may quote a secret, so only the log has it."""
+    if isinstance(error, KongtuiError):
+        return error.message
+    log.error("Internal error in a rollout", exc_info=error)
+    return f"kongtui hit an internal error ({type(error).__name__})"

@@ -5,18 +5,26 @@ from dataclasses import dataclass
 from typing import Literal
 
 from engine.errors import Refused, read_only_refusal
+from engine.history import store
 from engine.history.ledger import Ledger, Pause
 from engine.sync.decide import desired
 from engine.sync.decide.state import FleetState, LiveState
 from engine.sync.plan import Plan
 from engine.sync.words import paused_by
 
-Stage = Literal["start", "send", "undo"]
-"""Before a rollout starts, before each write of it, and before each write of its rollback."""
+Stage = Literal["start", "send", "undo", "restore"]
+"""Before a rollout starts, and before each write: its own, its rollback's, and one that restores
+a database after a sync that stopped half-way."""
+
+UNRECOGNISED = "The gateways run only configs that this fleet's history has never seen."
 
 
 class Skipped(Refused):
     """Only this gateway is refused. The rest of the rollout goes on."""
+
+
+class HeldBack(Refused):
+    """Trying again will not help. The source must change, or a person must confirm it."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,6 +36,8 @@ class Write:
     unasked: bool = False
     """It is a refill or live sync: no person confirmed it."""
     resume: bool = False
+    keep_paused: bool = False
+    """It lands in a paused fleet, which stays paused."""
     allow_deletes: bool = False
     force: bool = False
 
@@ -77,9 +87,7 @@ def read_only(write: Write, fleet: FleetState) -> Refused | None:
 
 
 def history_moved(write: Write, fleet: FleetState) -> Refused | None:
-    if not fleet.superseded:
-        return None
-    return Refused("This fleet's history has moved to the cluster.", "Open the fleet again.")
+    return store.history_moved() if fleet.superseded else None
 
 
 def managed(write: Write, fleet: FleetState) -> Refused | None:
@@ -103,19 +111,28 @@ def not_in_charge(write: Write, fleet: FleetState) -> Refused | None:
     return Refused(f"kongtui is now {fleet.mode}")
 
 
+def unrecognised(write: Write, fleet: FleetState) -> Refused | None:
+    """Addresses get reused, so gateways that run nothing of this fleet's may be another's."""
+    if not write.unasked or fleet.recognised:
+        return None
+    return Refused(UNRECOGNISED, "If they are this fleet's, a confirmed push writes to them.")
+
+
 def deletes_too_much(write: Write, fleet: FleetState) -> Refused | None:
     guards = write.plan.guards
     if not guards or write.plan.blocked or write.allow_deletes:
         return None
-    return Refused(f"Refused: {guards[0].message}.", guards[0].hint)
+    return HeldBack(f"Refused: {guards[0].message}.", guards[0].hint)
 
 
 def paused(write: Write, fleet: FleetState) -> Refused | None:
     plan = write.plan
     pause = fleet.ledger.fleet_pause(fleet.now) if plan.staged else None
-    if (pause and pause not in plan.lifts) or (plan.lifts and not write.resume):
-        who = f"The fleet is {paused_by(pause)}" if pause else "A chosen gateway is paused"
-        return Refused(f"{who}.", "Give --resume to lift the pause and go on.")
+    if pause and not (pause in plan.lifts and (write.resume or write.keep_paused)):
+        hint = "Give --keep-paused to land this and leave the pause, or --resume to end it."
+        return Refused(f"The fleet is {paused_by(pause)}.", hint)
+    if any(lift != plan.pause for lift in plan.lifts) and not write.resume:
+        return Refused("A chosen gateway is paused.", "Give --resume to end that pause and go on.")
     return None
 
 
@@ -124,6 +141,13 @@ def plan_outdated(write: Write, fleet: FleetState) -> Refused | None:
         return None
     message = "Another push or revert landed after this plan was made."
     return Refused(message, "Nothing was sent. Ask again, for a new plan.")
+
+
+def content_barred(write: Write, fleet: FleetState) -> Refused | None:
+    bad = write.plan.barred
+    if not write.unasked or not bad:
+        return None
+    return HeldBack(f"The source means the same as r{bad.number}, which was {bad.outcome}.")
 
 
 def content_rejected(write: Write, fleet: FleetState) -> Refused | None:
@@ -166,12 +190,14 @@ def gateway_paused(write: Write, fleet: FleetState) -> Refused | None:
 
 
 RULES: dict[Callable[[Write, FleetState], Refused | None], tuple[Stage, ...]] = {
-    lock_lost: ("start", "send", "undo"),
+    lock_lost: ("start", "send", "undo", "restore"),
     read_only: ("start", "send"),
     history_moved: ("start", "send"),
     managed: ("start", "send"),
     not_in_charge: ("start", "send"),
+    unrecognised: ("start", "send"),
     deletes_too_much: ("start",),
+    content_barred: ("start",),
     paused: ("start",),
     plan_outdated: ("start",),
     content_rejected: ("start",),

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from engine.config.finding import errors
 from engine.history.ledger import Ledger
 from engine.sync.decide import desired
+from engine.sync.decide.admission import UNRECOGNISED
 from engine.sync.decide.state import FleetState, SourceState
 from engine.sync.views import Alert, GatewayView, Remedy, Snapshot
 from engine.sync.words import cause, count, paused_by, some, span
@@ -104,7 +105,7 @@ def _gateways(snapshot: Snapshot, *, doubtful: bool, rolling: bool) -> Iterator[
     if not snapshot.gateways:
         yield Alert("error", "The fleet has no gateways just now")
     if doubtful:
-        text = "The gateways run only configs that history has never seen, so none is filled"
+        text = f"{UNRECOGNISED} Nothing is written until you push"
         yield Alert("error", text, "push")
     groups: dict[str, list[GatewayView]] = {}
     for view in snapshot.gateways:

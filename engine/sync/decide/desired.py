@@ -71,8 +71,10 @@ def is_earlier(ledger: Ledger, digest: str | None) -> bool:
 
 def is_familiar(ledger: Ledger, digest: str | None) -> bool:
     """Whether history knew this content when the fleet was last written to."""
-    written = max((r.number for r in ledger.revisions if r.pushed), default=ledger.wanted or 0)
-    return any(r.number <= written for r in ledger.with_digest(digest))
+    # An attempt that was blocked wrote nothing, so it vouches for nothing.
+    sent = (r.number for r in ledger.revisions if r.pushed and r.outcome != "rejected")
+    written = max(sent, default=ledger.last_valid or 0)
+    return any(r.pushed or r.number <= written for r in ledger.with_digest(digest))
 
 
 def is_unfinished(revision: Revision) -> bool:

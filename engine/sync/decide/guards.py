@@ -20,3 +20,10 @@ _GUARD_HINT = (
     "Check that the source is whole. If it is, confirm by typing, or give --allow-deletes."
 )
 EMPTY_SOURCE = Finding("error", "empty-source", "the source has no entities", _GUARD_HINT)
+
+
+def last_route_guard(before: Config, after: Config) -> Finding | None:
+    """For live sync, where nobody has seen the plan."""
+    if not before.of("routes") or after.of("routes"):
+        return None
+    return Finding("error", "mass-delete", "this would leave no route", _GUARD_HINT)

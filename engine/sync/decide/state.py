@@ -35,6 +35,7 @@ class LiveState(Struct, frozen=True, kw_only=True):
     version: str | None
     dbmode: str | None
     role: str | None
+    node_id: str | None
     pod: Pod | None
     listing: Listing | None
     writable: bool
@@ -55,6 +56,8 @@ class LiveState(Struct, frozen=True, kw_only=True):
     content: str | None
     empty: bool
     on_boot_file: bool
+    may_have_rebooted: bool
+    """It boots from a file, and this process did not see it change while it ran."""
     has_database: bool
     database: str | None
     database_address: str | None
@@ -73,10 +76,12 @@ class FleetState(Struct, frozen=True, kw_only=True):
     mode: Mode
     paused: tuple[LiveState, ...]
     """The paused gateways."""
+    recognised: bool
+    """A gateway runs a config of this fleet's, or all are empty, or the fleet has no config yet."""
     pushing: frozenset[str]
     """The gateways of a push by this process. It refills them while it holds the lock."""
     superseded: bool
-    """The team's history has appeared in the cluster since a local one was opened."""
+    """The fleet's history is elsewhere by now, as when a team's has appeared in the cluster."""
 
     @property
     def managed(self) -> bool:

@@ -54,9 +54,27 @@ def against_wanted(gateway: LiveState, ledger: Ledger) -> Sync:
             return "fallback" if wanted else "pending"
     if gateway.empty:
         return "empty"
-    if gateway.on_boot_file or desired.is_earlier(ledger, content):
+    if gateway.on_boot_file:
         return "pending"
+    if (
+        desired.is_earlier(ledger, content)
+        and ledger.drifted.get(gateway.name) != gateway.config_key
+    ):
+        # It is read once more before it is called drifted.
+        return "unknown" if left_sync(gateway, ledger) else "pending"
     return "drifted" if content else "unknown"
+
+
+def left_sync(gateway: LiveState, ledger: Ledger) -> bool:
+    """It seems to have changed with no write of ours, and the ledger does not say so yet."""
+    return (
+        gateway.node_id is not None
+        and ledger.synced.get(gateway.name) == gateway.node_id
+        and ledger.drifted.get(gateway.name) != gateway.config_key
+        and not (gateway.empty or gateway.may_have_rebooted)
+        and gateway.database not in ledger.half_written
+        and not any(map(desired.is_unfinished, ledger.with_digest(gateway.content)[:1]))
+    )
 
 
 def refill_need(gateway: LiveState, ledger: Ledger, *, self_heal: bool) -> Sync | None:

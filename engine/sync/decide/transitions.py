@@ -26,6 +26,9 @@ def begin(
             )
     revision = numbered[plan.revision]
     ledger.intent = Intent(revision.number, own_pause.who, own_pause.time)
+    meant = {step.name for step in plan.steps if step.desired}
+    ledger.synced = {}
+    ledger.drifted = {name: key for name, key in ledger.drifted.items() if name not in meant}
     for sent in numbered.values():
         ledger.refusals.pop(sent.digest or "", None)
     if plan.trial:
@@ -121,7 +124,7 @@ def lift(ledger: Ledger, names: list[str], pause: Pause) -> None:
 
 
 def note_majority(
-    ledger: Ledger, digest: str | None, now: float, *, managed: bool, booted: bool
+    ledger: Ledger, digest: str | None, now: float, who: str, *, managed: bool, booted: bool
 ) -> None:
     """What most gateways run is somewhere to revert to, and last valid if nothing else is."""
     # With nothing of ours to go by, the fleet's own changes are the timeline.
@@ -136,6 +139,7 @@ def note_majority(
         latest = max(ledger.revisions, key=lambda r: r.landed)
         if (revision.landed and latest.digest != digest) or desired.is_bad(revision):
             again = replace(revision, outcome="observed", time=now, origin="seen again")
+            again = replace(again, author="unknown", noticed_by=who)
             revision = ledger.add(replace(again, landed=0, pushed=False, series=None, problem=""))
     elif last_valid and (booted or revision.pushed):
         return

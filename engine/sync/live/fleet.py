@@ -27,6 +27,26 @@ class LiveFleet:
         self.follows = False
         self.candidacy: Candidacy | None = None
         self.pushing: frozenset[str] = frozenset()
+        self._recognised = False
+        self.doubtful = False
+        """Every gateway's config has been read, and none is this fleet's."""
+
+    def recognise(self) -> None:
+        """Look at every gateway, which is too slow to do for each write to a large fleet."""
+        ledger, members = self._journal.ledger, self._members
+        running = [
+            gateway
+            for gateway in members
+            if gateway.reachable and gateway.writable and not gateway.empty
+            if gateway.recognised or not gateway.writing.locked()
+        ]
+        self._recognised = (
+            not (ledger.last_valid or ledger.pins)
+            or any(g.recognised or g.database in ledger.half_written for g in running)
+            or (members.settled and not running)
+        )
+        judged = (g.trouble or (g.content(ledger) and g.is_current(ledger)) for g in running)
+        self.doubtful = not self._recognised and members.settled and all(judged)
 
     @property
     def mode(self) -> Mode:
@@ -49,6 +69,7 @@ class LiveFleet:
             ledger=ledger,
             mode=self.mode,
             paused=tuple(gateway.state(ledger) for gateway in paused if gateway),
+            recognised=self._recognised,
             pushing=self.pushing,
             superseded=self.superseded,
         )

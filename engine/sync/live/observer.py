@@ -17,6 +17,7 @@ from engine.sync.decide.desired import desired_revisions, is_familiar, majority
 from engine.sync.decide.state import SyncStatus
 from engine.sync.live.checker import Checker
 from engine.sync.live.compare import Comparer
+from engine.sync.live.drift import DriftWatch
 from engine.sync.live.members import Members
 from engine.sync.live.poller import Gateway
 from engine.sync.live.recorder import Recorder
@@ -44,6 +45,7 @@ class Observer:
         self._checker = checker
         self._recorder = recorder
         self._interval = interval
+        self._drift = DriftWatch(members, journal, recorder)
         self._renamed: deque[tuple[str, str]] = deque(maxlen=1000)
         self._churn: dict[str, tuple[float, int]] = {}
 
@@ -54,10 +56,17 @@ class Observer:
         await asyncio.gather(*(self._look(gateway, max_age=1) for gateway in gateways))
         await self._recorder.record_all(gateways, at_once)
         with suppress(StoreError):
-            await self.note_majority()
+            await self._note_majority()
         await asyncio.gather(
             *(self._look(g) for g in gateways if not g.is_current(self._journal.ledger))
         )
+        with suppress(StoreError):
+            await self._drift.note()
+
+    async def note_fleet(self) -> None:
+        """Put on record what most gateways run, and which were changed outside kongtui."""
+        await self._note_majority()
+        await self._drift.note()
 
     def tick(self, tasks: Tasks) -> None:
         now = asyncio.get_running_loop().time()
@@ -131,7 +140,7 @@ class Observer:
                 self._renamed.append((config_key, digest))
                 await self._journal.remember(config_key, digest)
 
-    async def note_majority(self) -> None:
+    async def _note_majority(self) -> None:
         ledger, now = self._journal.ledger, time.time()
         voters = [
             gateway
@@ -146,7 +155,9 @@ class Observer:
         managed = self._members.managed
 
         def note(ledger: Ledger) -> None:
-            transitions.note_majority(ledger, digest, now, managed=managed, booted=booted)
+            transitions.note_majority(
+                ledger, digest, now, self._journal.who, managed=managed, booted=booted
+            )
 
         # A reading from before the last push would make the old config look new.
         fresh = all((gateway.seen or 0) >= self._journal.moved_at for gateway in voters)

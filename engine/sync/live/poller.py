@@ -84,6 +84,8 @@ class Gateway:
         self._polling = asyncio.Lock()
         self._new = newcomer
         self._boot_hash: str | None = None
+        self._changed = False
+        """Its hash was seen to change since it last started."""
         self._misses: deque[bool] = deque(maxlen=10)
         self._failures = 0
         self._counted = (0.0, 0, 0)
@@ -226,6 +228,7 @@ class Gateway:
             version=self.version,
             dbmode=self.dbmode,
             role=self.role,
+            node_id=node.id if node else None,
             pod=self.target.pod,
             listing=Listing(listing.last_seen, listing.sync_status) if listing else None,
             writable=self.writable,
@@ -243,6 +246,7 @@ class Gateway:
             content=self.content(ledger),
             empty=self.empty,
             on_boot_file=self.on_boot_file,
+            may_have_rebooted=bool(node and node.boots_from_file and not self._changed),
             has_database=self.has_database,
             database=self.database,
             database_address=node.database if node else None,
@@ -303,6 +307,7 @@ class Gateway:
         )
         was_away = self.failure is not None and self.failure.cause in ("refused", "broken")
         self.seen = self.seen or time.time()
+        self._changed |= last is not None and status.hash != last.hash
         if self.target.admin and (restarted or was_away or not self.node):
             node = await read_node(self.admin)
             if restarted or node != self.node:
@@ -336,4 +341,4 @@ class Gateway:
         self.starts += 1
         self.profiles, self.own_schemas, self.owned = {}, {}, None
         self.sync_status, self.recognised, self.trouble = SyncStatus(None), False, ""
-        self._boot_hash = None
+        self._boot_hash, self._changed = None, False

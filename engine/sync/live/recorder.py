@@ -171,6 +171,7 @@ class Recorder:
         config = await self._secrets.noted_in(config)
         await asyncio.to_thread(lambda: config.digest)
         draft = journal.draft(config, f"seen on {gateway.name}")
+        draft = replace(draft, author="unknown", noticed_by=journal.who)
         series = await self._series(database, config)
         draft = replace(draft, databases=(database,) if database else (), series=series)
         await journal.save(config)

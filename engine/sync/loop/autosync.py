@@ -3,13 +3,15 @@
 import asyncio
 import time
 
+from engine.backoff import Backoff
 from engine.config.finding import errors
 from engine.errors import KongtuiError
 from engine.history.journal import Journal
 from engine.sync.apply.applier import Applier
 from engine.sync.decide import desired
-from engine.sync.decide.admission import Write
+from engine.sync.decide.admission import HeldBack, Write
 from engine.sync.decide.state import SourceState
+from engine.sync.loop.following import FollowingRecord
 from engine.sync.loop.source_watch import SourceWatcher
 from engine.sync.planning.planner import Planner
 from engine.sync.source.reading import Reading
@@ -26,6 +28,7 @@ class AutoSync:
         self,
         watcher: SourceWatcher,
         journal: Journal,
+        following: FollowingRecord,
         planner: Planner,
         applier: Applier,
         interval: float,
@@ -35,9 +38,9 @@ class AutoSync:
         self._journal = journal
         self._planner = planner
         self._applier = applier
-        self._longest_wait = min(_LONGEST_WAIT, 5 * interval)
+        self._retry = Backoff(first=1.0, longest=min(_LONGEST_WAIT, 5 * interval))
+        self._following = following
         self._handled: Reading | None = None
-        self._last_digest: str | None = None
         self._failures = 0
         self._not_before = 0.0
         self._held: tuple[Reading, str] | None = None
@@ -75,51 +78,59 @@ class AutoSync:
             done = (
                 bool(wanted and wanted.digest == config.digest and wanted.outcome == "valid")
                 or bool(desired.barred(ledger, config.digest))
-                or (config.digest == self._last_digest and not self._held)
+                or config.digest == self._following.handled
             )
         if done:
             self._handle(reading)
         return None if done else reading
 
-    def tick(self, tasks: Tasks, *, settled: bool) -> bool:
+    def tick(self, tasks: Tasks, *, ready: bool) -> bool:
         """Whether a change is being rolled out."""
         reading, due = self.change(), asyncio.get_running_loop().time() >= self._not_before
-        if reading and due and settled and not self._journal.ledger.fleet_pause(time.time()):
+        paused = self._journal.ledger.fleet_pause(time.time())
+        if reading and due and ready and not paused:
             tasks.start("sync", self._sync, reading)
+        if self._source.reading:
+            self._following.tick(tasks, waiting=reading if paused else None)
         return "sync" in tasks
 
+    async def close(self) -> None:
+        await self._following.close()
+
     async def _sync(self, reading: Reading) -> None:
-        journal = self._journal
+        journal, self._held = self._journal, None
         try:
-            plan = await self._planner.push(reading)
-            self._held = None
-            if plan.guards and not plan.blocked:
-                self._held = (reading, cause(plan.guards))
-                await journal.log("push", "held", f"live sync holds back: {cause(plan.guards)}")
-            elif bad := plan.barred or await self._planner.barred_in_other_words(plan):
-                text = f"the source means the same as r{bad.number}, which was {bad.outcome}"
-                await journal.log("push", "held", text, revision=bad.number)
-            elif not plan.blocked and not any(step.desired for step in plan.steps):
+            plan = await self._planner.push_unasked(reading)
+            if not plan.blocked and not any(step.desired for step in plan.steps):
                 raise KongtuiError("no gateway can be written to")
-            else:
-                outcome = await self._applier.apply(Write(plan=plan, unasked=True))
-                revision = journal.ledger.get(outcome.revision)
-                if revision and desired.is_unfinished(revision):
-                    self._back_off()
-                    return
+            outcome = await self._applier.apply(Write(plan=plan, unasked=True))
+        except HeldBack as refusal:
+            why = cause(plan.guards) if plan.guards else refusal.message
+            await journal.log("push", "held", f"live sync holds back: {why}")
+            if plan.guards:
+                # Only this reading: after a restart or a new save, it is held back and shown again.
+                self._handled, self._held = reading, (reading, why)
+                self._following.handle(None)
+                return
         except KongtuiError as error:
             if self._back_off() == 1:
                 await journal.log("push", "failed", f"the source has to wait: {error.message}")
             return
+        else:
+            revision = journal.ledger.get(outcome.revision)
+            if revision and desired.is_unfinished(revision):
+                self._back_off()
+                return
         self._handle(reading)
 
     def _handle(self, reading: Reading) -> None:
         self._handled, self._failures = reading, 0
-        if not reading.missing:
-            self._last_digest = None if reading.whole is None else reading.whole.digest
+        if reading.whole is not None:
+            self._following.handle(reading.whole.digest)
+        elif not reading.missing:
+            self._following.handle(None)
 
     def _back_off(self) -> int:
         self._failures += 1
-        wait = min(0.5 * 2 ** min(self._failures, 10), self._longest_wait)
-        self._not_before = asyncio.get_running_loop().time() + wait
+        self._not_before = asyncio.get_running_loop().time() + self._retry.delay(self._failures)
         return self._failures

@@ -9,6 +9,7 @@ from engine.errors import KongtuiError, StoreError
 from engine.history.journal import Journal
 from engine.options import Options
 from engine.sync.apply.applier import Applier
+from engine.sync.decide.admission import UNRECOGNISED
 from engine.sync.live.fleet import Candidacy, LiveFleet
 from engine.sync.live.members import Members
 from engine.sync.live.observer import Observer
@@ -70,12 +71,12 @@ class Reconciler:
             fleet.pushing = frozenset()
         fleet.keeps |= not plan.blocked
 
-    async def watch_for_shared_state(self, exists: Callable[[], Awaitable[bool | None]]) -> None:
+    async def watch_for_move(self, moved: Callable[[], Awaitable[bool]]) -> None:
         """Two histories of one fleet would each miss the other's pauses and lock."""
         while not self.fleet.superseded:
             await asyncio.sleep(self.options.interval)
             with suppress(KongtuiError):
-                self.fleet.superseded = bool(await exists())
+                self.fleet.superseded = await moved()
 
     def _watch_gateways(self, interval: float) -> None:
         self.members.watch(interval)
@@ -100,16 +101,24 @@ class Reconciler:
         rolling = self.applier.busy
         self.members.update()
         self.observer.tick(self.tasks)
+        doubted = self.fleet.doubtful
+        self.fleet.recognise()
         state = self.fleet.state()
+        keeps = state.mode in ("keeping", "following")
+        if keeps and self.fleet.doubtful and not doubted:
+            text = f"{UNRECOGNISED} Nothing is written until you push."
+            self.tasks.start("doubt", self.journal.log, "refill", "held", text)
         if self.autosync and state.mode == "standby":
             self.autosync.change()  # So that a new leader knows what the old one did.
         if self.autosync and state.mode == "following" and not rolling:
-            rolling = self.autosync.tick(self.tasks, settled=self.members.settled)
-        if state.mode in ("keeping", "following"):
-            if self.journal.abandoned and not rolling:
-                self.tasks.start("recover", self._recover)
+            rolling = self.autosync.tick(
+                self.tasks, ready=self.members.settled and state.recognised
+            )
+        if keeps and self.journal.abandoned and not rolling:
+            self.tasks.start("recover", self._recover)
+        if keeps and state.recognised:
             self.refill.tick(self.tasks, state, rolling=rolling)
-        elif state.mode == "watching" and state.pushing:
+        elif state.mode == "watching" and state.pushing and state.recognised:
             self.refill.tick(self.tasks, state, rolling=True, only=state.pushing)
         self.check.forget_outdated()
         if self.fleet.started and not rolling and self.check.due:
@@ -127,4 +136,4 @@ class Reconciler:
             with suppress(StoreError):  # The journal keeps it, for the banner.
                 await self.journal.look()
                 if self.members.settled:
-                    await self.observer.note_majority()
+                    await self.observer.note_fleet()

@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections.abc import Container
 
+from engine.backoff import Backoff
 from engine.config.model import Config
 from engine.errors import KongtuiError, Refused
 from engine.history.journal import Journal
@@ -19,7 +20,7 @@ from engine.sync.plan import Desired, Plan, Step
 from engine.sync.views import Delivery, Sync
 from engine.tasks import Tasks
 
-_LONGEST_WAIT = 30.0
+_RETRY = Backoff(first=0.25, longest=30.0)
 _ROUNDS_OF_500 = 6
 _WAS = {"empty": "was empty", "pending": "was behind", "drifted": "had drifted"}
 
@@ -40,8 +41,6 @@ class Refill:
         self._recorder = recorder
         self._self_heal = self_heal
         self._failures: dict[Gateway, tuple[object, int, float]] = {}
-        self.doubtful = False
-        """The gateways run only configs that history never saw, so they may be another fleet's."""
 
     def tick(
         self, tasks: Tasks, fleet: FleetState, *, rolling: bool, only: Container[str] | None = None
@@ -49,25 +48,11 @@ class Refill:
         """During a rollout only empty gateways are filled. The others are left to that rollout."""
         members, ledger = self._members, fleet.ledger
         rolling = rolling or ledger.intent is not None
-        running = [g for g in members if g.reachable and g.writable and not g.empty]
-        sure = self._self_heal or any(gateway.recognised for gateway in running)
-        wanting = [
-            (gateway, need)
-            for gateway in members
-            if (only is None or gateway.name in only)
-            and (need := self._need(gateway, fleet))
-            and (need == "empty" or not rolling)
-        ]
-        judged = all(g.content(ledger) or g.trouble for g in running)
-        doubtful = bool(wanting and running) and not sure and judged and members.settled
-        if doubtful and not self.doubtful:
-            text = "nothing is filled: the gateways run only configs that history has never seen"
-            tasks.start("doubt", self._journal.log, "refill", "held", text)
-        self.doubtful = doubtful
-        if sure or (members.settled and not running):
-            now = asyncio.get_running_loop().time()
-            self._failures = {g: f for g, f in self._failures.items() if f[0] == _situation(g)}
-            for gateway, need in wanting:
+        now = asyncio.get_running_loop().time()
+        self._failures = {g: f for g, f in self._failures.items() if f[0] == _situation(g)}
+        for gateway in members:
+            need = self._need(gateway, fleet) if only is None or gateway.name in only else None
+            if need and (need == "empty" or not rolling):
                 if gateway not in self._failures or self._failures[gateway][2] <= now:
                     tasks.start(("fill", gateway), self._fill, gateway, need)
 
@@ -129,7 +114,7 @@ class Refill:
 
     def _back_off(self, gateway: Gateway, situation: object, *, grow: bool) -> int:
         failures = self._failed(gateway) + grow
-        wait = min(0.25 * 2**failures, _LONGEST_WAIT)
+        wait = _RETRY.delay(failures + 1)
         self._failures[gateway] = (situation, failures, asyncio.get_running_loop().time() + wait)
         return failures
 

@@ -3,8 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from engine.history.ledger import Revision
+from engine.history.journal import Journal
 from engine.sync.decide.admission import admit_any
+from engine.sync.decide.following import other_source
+from engine.sync.decide.guards import last_route_guard
 from engine.sync.live.fleet import LiveFleet
 from engine.sync.live.members import Members
 from engine.sync.live.observer import Observer
@@ -22,6 +24,7 @@ _READS_AT_ONCE = 4
 @dataclass(frozen=True, kw_only=True)
 class Planner:
     members: Members
+    journal: Journal
     fleet: LiveFleet
     observer: Observer
     steps: StepPlanner
@@ -30,6 +33,7 @@ class Planner:
     check: StandingCheck
     source_name: str
     force: bool
+    allow_deletes: bool
 
     async def push(self, reading: Reading | None, gateways: Sequence[str] = ()) -> Plan:
         """Of a source or, with none, of what each gateway should run already."""
@@ -37,6 +41,10 @@ class Planner:
         if not reading:
             return await self._finish(await self.pushes.of_wanted(scope), scope)
         plan = await self.pushes.of_source(reading, self.source_name, scope)
+        digest = plan.revision.digest if plan.revision else None
+        if not self.fleet.follows and not plan.trial:
+            if warning := other_source(self.journal.ledger, self.source_name, digest):
+                plan = replace(plan, notes=(*plan.notes, warning))
         if not scope.narrowed:
             guards = plan.guards
             self.check.borrow(reading, (f for f in plan.findings if f not in guards))
@@ -48,12 +56,18 @@ class Planner:
         scope = await self._scope(gateways)
         return await self._finish(await self.reverts.plan(to, scope, keep_targets), scope)
 
-    async def barred_in_other_words(self, plan: Plan) -> Revision | None:
+    async def push_unasked(self, reading: Reading) -> Plan:
+        """For live sync. Nobody sees this plan, so admission needs more facts."""
+        plan, journal = await self.push(reading), self.journal
+        if plan.config is None or plan.blocked:
+            return plan
         # Those that have it count too, since a revert may be about to take it from them.
         meant = [g for step in plan.steps if step.desired and (g := self.members.get(step.name))]
-        if plan.config is None or plan.blocked:
-            return None
-        return await self.pushes.barred_in_other_words(plan.config, meant)
+        barred = plan.barred or await self.pushes.barred_in_other_words(plan.config, meant)
+        last_valid, guard = journal.ledger.get(journal.ledger.last_valid), None
+        if last_valid and not (plan.guards or self.allow_deletes):
+            guard = last_route_guard(await journal.config_of(last_valid), plan.config)
+        return replace(plan, barred=barred, findings=(*plan.findings, *filter(None, [guard])))
 
     async def _scope(self, gateways: Sequence[str]) -> Scope:
         if self.fleet.started:
@@ -61,6 +75,7 @@ class Planner:
             await self.members.poll_stale()
             self.members.require_one()
         await self.observer.survey(at_once=_READS_AT_ONCE)
+        self.fleet.recognise()
         return scope_of(self.members, self.fleet.state(), gateways)
 
     async def _finish(self, plan: Plan, scope: Scope) -> Plan:

@@ -15,6 +15,7 @@ from engine.sync.decide.desired import (
     commonest,
     failed_attempt,
     is_bad,
+    is_unfinished,
     left_behind,
     own_revision,
     revert_aim,
@@ -138,12 +139,23 @@ class RevertPlanner:
                 found[gateway] = revision
         return found
 
+    def _unsure(self) -> bool:
+        """Whether a gateway may run something that cannot be seen now."""
+        ledger = self._journal.ledger
+        unseen = (g.writable and not (g.empty or g.content(ledger)) for g in self._members)
+        return bool(ledger.half_written) or any(unseen)
+
     async def _undoing(self, scope: Scope) -> _Course:
         ledger, running = self._journal.ledger, self._running(scope)
         current = commonest(ledger, list(running.values()))
         # A trial's gateways are paused, and so out of the fleet's scope.
         anywhere = running if scope.narrowed else self._running()
         attempt = failed_attempt(ledger, anywhere.values())
+        # An attempt that no gateway runs any more leaves nothing to undo.
+        stays = not attempt or any(r.digest == attempt.digest for r in anywhere.values())
+        settled = current and current.number == ledger.last_valid and not ledger.intent
+        if attempt and is_unfinished(attempt) and settled and not (stays or self._unsure()):
+            attempt = None
         target = ledger.get(ledger.last_valid)
         if current and not attempt:
             on_it = [

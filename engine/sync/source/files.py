@@ -1,6 +1,7 @@
 """Reading a source from files, folders and pipes."""
 
 import os
+import stat
 import threading
 from collections.abc import Iterator
 from concurrent.futures import Future
@@ -37,6 +38,9 @@ def from_disk(spec: str, room: int) -> dict[str, SourceFile]:
     """By real path, so that a file named twice is read once."""
     files = {}
     for path in _paths(spec):
+        if path != Path(spec) and not stat.S_ISREG(path.stat().st_mode):  # It might never end.
+            hint = "Remove it from the folder, or give it a name that starts with a dot."
+            raise BadInput(f"{path} is a pipe or a device, not a file.", hint)
         with path.open("rb") as file:
             data = file.read(max(room, 0))
         room -= len(data)

@@ -83,6 +83,7 @@ async def test_no_part_outlives_its_body(kube, store, monkeypatch):
 )
 async def test_damage_is_reported_and_left_alone(kube, connect, store, damage):
     await store.update(wanting(1))
+    await store.read()
     (name,) = secret_names(kube)
     kube.create("Secret", "bystander")
     kube.patch("secrets", name, damage)

@@ -173,12 +173,16 @@ async def test_after_a_pause_has_put_the_canary_back_a_revert_undoes_only_that_a
     await bench.alert(engine, "r3, which was reverted")
 
 
-async def test_a_canary_that_restarts_during_the_bake_fails_the_stage(bench):
+async def test_a_canary_that_restarts_twice_during_the_bake_fails_the_stage(bench):
     canary, other = in_order(bench, await bench.gateways("3.9", "3.9"))
     await bench.push(shop())
-    _, task = await baking(bench, shop("/new"))
+    engine, task = await baking(bench, shop("/new"))
+    first_end = engine.rollout().bake_until
     canary.restart()
-    assert "it restarted" in (await task).summary
+    await until(lambda: engine.rollout().bake_until > first_end)
+    assert routes_on(canary) == ["new"]
+    canary.restart()
+    assert "it restarted twice" in (await task).summary
     assert (routes_on(canary), posts(other)) == (["orders"], [1])
 
 

@@ -1,0 +1,48 @@
+"""How a rollout ended, in history's terms and in words."""
+
+from dataclasses import dataclass
+
+from engine.history.ledger import Revision
+from engine.sync.apply.rollout import Rollout
+from engine.sync.plan import Plan
+from engine.sync.words import some
+
+
+@dataclass(frozen=True)
+class Outcome:
+    name: str
+    """What the event says: done, partial, stopped, failed or rejected."""
+    summary: str
+    cut_short: str | None
+    """Why the revision neither landed nor was rejected."""
+    took: list[str]
+    missed: list[str]
+
+
+def outcome_of(plan: Plan, revision: Revision, rollout: Rollout) -> Outcome:
+    progress, label = rollout.progress, f"r{revision.number}"
+    took = progress.names("applied", "unchanged")
+    missed = progress.names("skipped", "failed", "rejected", "rolled-back")
+    stopped = rollout.stopped if missed or plan.staged else None
+    cut_short = stopped or (None if took else _why_none_took(rollout))
+    if rollout.failure:
+        name, summary = "rejected", f"{label} was rejected. {rollout.failure}"
+    elif cut_short:
+        name, summary = "stopped" if stopped else "failed", f"{label} did not land: {cut_short}"
+    else:
+        verb = "is on trial" if plan.trial else "landed"
+        name, summary = "partial" if missed else "done", f"{label} {verb}"
+    summary += f" ({progress.tally()})" if plan.steps else ""
+    return Outcome(name, summary, cut_short, took, missed)
+
+
+def _why_none_took(rollout: Rollout) -> str:
+    progress = rollout.progress
+    begun = [
+        gateway
+        for gateway in rollout.configs
+        if progress.state(gateway) == "failed" and progress.attempts[gateway.name].begun
+    ]
+    if torn := [gateway.name for gateway in begun if gateway.has_database]:
+        return f"it is partly written to the database of {some(torn)}"
+    return "no gateway confirmed that it took it" if begun else "no gateway took it"
