@@ -10,7 +10,7 @@ from engine.history.ledger import KEPT_EVENTS
 from engine.sync.plan import Comparison
 from engine.sync.session import rehearse
 from engine.sync.words import revision_number, some
-from kongtui import shapes, show
+from kongtui import impact, shapes, show
 from kongtui.call import Call
 from kongtui.output import say
 from kongtui.values import split
@@ -65,10 +65,14 @@ async def diff(call: Call) -> bool:
     else:
         plan = await engine.plan_push()
         unknown = tuple(step.name for step in plan.steps if step.action == "skip")
-        comparison = Comparison(plan.title, plan.sets, unknown, others=plan.others)
+        comparison = Comparison(
+            plan.title, plan.sets, unknown, others=plan.others, impact=plan.impact
+        )
 
     def text() -> None:
         say(comparison.title)
+        if comparison.sets:
+            impact.show(comparison.impact, impact.ROWS_IN_A_DIFF)
         show.changes(comparison.sets)
         show.findings(comparison.obstacles)
         if comparison.unknown:
@@ -84,6 +88,7 @@ async def diff(call: Call) -> bool:
             "unknown": comparison.unknown,
             "others": shapes.others_json(comparison.others),
             "findings": [shapes.finding_json(f) for f in comparison.obstacles],
+            **comparison.impact.to_json(),
         },
         text,
     )

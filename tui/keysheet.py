@@ -8,6 +8,7 @@ from tui.screens.diff import DiffScreen
 from tui.screens.fleet import FleetScreen
 from tui.screens.gateway import GatewayScreen
 from tui.screens.history import HistoryScreen
+from tui.screens.impact import ImpactScreen
 from tui.screens.opening import OpeningScreen
 from tui.screens.page import Page
 from tui.screens.plan import PlanScreen
@@ -21,6 +22,7 @@ PAGES: tuple[type[Page], ...] = (
     RolloutScreen,
     HistoryScreen,
     DiffScreen,
+    ImpactScreen,
     ConflictsScreen,
     BrowserScreen,
     AlertsScreen,

@@ -80,9 +80,14 @@ class Impact:
         effects = tuple(replace(effect, gateways=tuple(gateways)) for effect in self.effects)
         return replace(self, effects=effects)
 
-    def masked(self, masker: Masker) -> "Impact":
-        if not masker.show:
-            return replace(self, hide=masker.text)
+    def masked(self, *maskers: Masker) -> "Impact":
+        def hide(text: str) -> str:
+            for masker in maskers:
+                text = masker.text(text)
+            return text
+
+        if not all(masker.show for masker in maskers):
+            return replace(self, hide=hide)
         effects = tuple(replace(effect, request=effect.request.shown()) for effect in self.effects)
         return replace(self, effects=effects)
 

@@ -95,7 +95,7 @@ class Router:
         if other.entry is found.entry:
             return found
         why = (
-            f"over {scheme} this request has another route, and Kong's router "
+            f"over {scheme} this request has {'another' if other.entry else 'no'} route, and Kong "
             "gives both the answer that it cached first"
         )
         rivals = [*found.rivals, *other.rivals, *filter(None, [other.winner])]

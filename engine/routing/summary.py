@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import dataclass
 
 from engine.routing.answer import Answer
-from engine.routing.effects import SEVERE, Effect, Impact, Kind, origin_of
+from engine.routing.effects import SEVERE, Effect, Impact, Kind, kind_of, origin_of
 from engine.routing.plugins import name_of, scope_of
 
 _MOST_APART = 3
@@ -58,7 +58,7 @@ def row(impact: Impact, effect: Effect, *alike: Effect) -> Row:
         rate = sum(rates)
         notes.append(f"about {rate:,.0f} req/s" if rate >= 1 else f"{rate:.1g} req/s")
     hide = effect.hiding(impact.hide)
-    before, after = map(hide, _sides(effect))
+    before, after = map(hide, change_of(effect.before, effect.after))
     return Row(effect, hide(str(effect.request)), before, after, ", ".join(notes))
 
 
@@ -78,17 +78,18 @@ def _cause(effect: Effect) -> object:
     return before.guard, after.status, after.guard, effect.request.consumer
 
 
-def _sides(effect: Effect) -> tuple[str, str]:
-    before, after = effect.before, effect.after
-    if effect.kind in ("exposed", "added"):
+def change_of(before: Answer, after: Answer) -> tuple[str, str]:
+    """What differs between two answers, in a few words for each."""
+    kind = kind_of(before, after)
+    if kind in ("exposed", "added"):
         return before.outcome, _way_in(after)
-    if effect.kind == "unrouted":
+    if kind == "unrouted":
         return str(before.route), "404"
-    if before.route != after.route and effect.kind == "rerouted":
+    if before.route != after.route and kind == "rerouted":
         return _route(before), _route(after)
-    if effect.kind == "locked-out" or before.status != after.status:
+    if kind == "locked-out" or before.status != after.status:
         return before.outcome, after.outcome
-    if effect.kind == "rerouted":
+    if kind == "rerouted":
         options = [
             (origin_of(before), origin_of(after)),
             (f"service {before.service}", f"service {after.service}"),
@@ -101,7 +102,7 @@ def _sides(effect: Effect) -> tuple[str, str]:
         return paths[0], ", ".join(filter(None, (paths[1], plugins)))
     if before.consumer != after.consumer and not plugins:
         return f"consumer {before.consumer}", f"consumer {after.consumer}"
-    return str(before.route), plugins or "a plugin builds the backend's URL in another way"
+    return before.outcome, plugins or "a plugin builds the backend's URL in another way"
 
 
 def _route(answer: Answer) -> str:

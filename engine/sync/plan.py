@@ -1,6 +1,6 @@
 """A write as it is shown before it is confirmed, and other comparisons."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -11,6 +11,8 @@ from engine.config.owners import Others, owner_of
 from engine.config.secrets import Masker
 from engine.errors import Refused
 from engine.history.ledger import Pause, Revision
+from engine.routing.effects import Impact
+from engine.routing.kong import Kong
 from engine.sync.views import Sync
 
 GUARD_RULES = ("empty-source", "mass-delete")
@@ -30,6 +32,22 @@ class ChangeSet:
         return self.owners.get((change.type, change.key))
 
 
+@dataclass(frozen=True, eq=False)
+class Transition:
+    """A gateway's way from one config to another, for working out the impact."""
+
+    key: object
+    """Equal for gateways that go the same way."""
+    kong: Kong
+    configs: Callable[[], tuple[Config, Config]]
+    """Before and after, with the entities of others. It can be slow."""
+    masker: Masker
+
+    @classmethod
+    def between(cls, kong: Kong, before: Config, after: Config, masker: Masker) -> "Transition":
+        return cls((before, after), kong, lambda: (before, after), masker)
+
+
 @dataclass(frozen=True)
 class Comparison:
     title: str
@@ -40,6 +58,7 @@ class Comparison:
     """Errors that would block these changes."""
     others: tuple[Others, ...] = ()
     """What else the databases hold, which was not compared."""
+    impact: Impact = field(default_factory=Impact)
 
 
 @dataclass(frozen=True)
@@ -74,6 +93,8 @@ class Step:
     """What an unchanged gateway reported. If that has moved since, it is written to after all."""
     before: Config | None = None
     """What a database holds of ours, entities to adopt included."""
+    transition: Transition | None = field(default=None, compare=False, repr=False)
+    """Of a write, unless what the gateway runs now is not known."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -86,6 +107,10 @@ class Plan:
     steps: tuple[Step, ...] = ()
     sets: tuple[ChangeSet, ...] = ()
     others: tuple[Others, ...] = ()
+    impact: Impact = field(default_factory=Impact)
+    """What the writes do to requests."""
+    deny: tuple[str, ...] = ()
+    """The kinds of effect for which it is refused."""
     findings: tuple[Finding, ...] = ()
     notes: tuple[str, ...] = ()
     """What else the operator should know before confirming, a sentence each."""

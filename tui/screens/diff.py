@@ -7,6 +7,7 @@ from engine.sync.plan import Comparison
 from tui import words
 from tui.keys import key, keymap
 from tui.screens.dialogs import Chooser
+from tui.screens.impact import IMPACT_KEY, show_impact
 from tui.screens.operations import OperatingPage, write_keys
 from tui.text import Line, join
 from tui.widgets.changes import SIDEWAYS_KEYS, Changes
@@ -24,7 +25,7 @@ def show_comparison(page: "OperatingPage", view: Changes, before: str, after: st
             return
         unread = f"Could not be compared: {words.some(result.unknown)}"
         preface = [words.said(words.LEVELS["warning"], unread)] if result.unknown else []
-        view.load(link, result.sets, preface, result.others)
+        view.load(link, result.sets, preface, result.others, result.impact)
 
     link = page.app.link
     view.say(words.loading("Comparing"))
@@ -38,6 +39,7 @@ class DiffScreen(OperatingPage):
         key("a", "against", "against", "Compare with any revision or gateway.", show=True),
         write_keys("the gateway, or the fleet, being compared")[0],
         key("ctrl+r", "compare", "refresh", "Compare again, as things are now."),
+        IMPACT_KEY,
         *SIDEWAYS_KEYS,
     )
 
@@ -88,6 +90,9 @@ class DiffScreen(OperatingPage):
 
     def copied(self) -> str:
         return self._changes.text()
+
+    async def action_impact(self) -> None:
+        await show_impact(self, self._changes.impact)
 
     def _turn_to(self, other: str | None) -> None:
         if other:

@@ -9,8 +9,9 @@ from functools import partial
 from engine.config.diff import Action, Change
 from engine.config.kinds import kind_of
 from engine.config.owners import Others
+from engine.routing.effects import Impact
 from engine.sync.plan import ChangeSet
-from tui import words
+from tui import journeys, words
 from tui.keys import key
 from tui.link import Link
 from tui.text import Line, Span, Tone, join, matches, plain
@@ -106,10 +107,11 @@ class Changes(Rows[Line]):
         self._blocks: list[Block] = []
         self._shown: list[Line] = []
         self._query = ""
+        self.impact = Impact()
 
     def say(self, notice: Sequence[Line]) -> None:
         self.workers.cancel_group(self, "diff")
-        self._blocks, self._shown = [], []
+        self._blocks, self._shown, self.impact = [], [], Impact()
         self.rewind()
         self.show(self._shown, notice)
 
@@ -119,8 +121,12 @@ class Changes(Rows[Line]):
         sets: Sequence[ChangeSet],
         preface: Sequence[Line] = (),
         others: Sequence[Others] = (),
+        impact: Impact | None = None,
     ) -> None:
         self.say(words.loading("Comparing"))
+        if impact and (sets or not impact.complete):
+            self.impact = impact
+            self._add([(None, [*journeys.impact_lines(impact, self.app.size.width - 4), []])])
         if preface:
             self._add([(None, [*preface, []])])
 

@@ -3,27 +3,32 @@
 import asyncio
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
+from functools import cache
 
 from engine.compat.profile import Profile
 from engine.compat.render import settle
-from engine.compat.shipped import RELEASES, shipped
+from engine.compat.shipped import RELEASES, nearest, shipped
 from engine.config.diff import diff
 from engine.config.finding import errors
 from engine.config.kinds import KINDS
 from engine.config.model import Config
-from engine.config.owners import Others, owner_of
+from engine.config.owners import Others, is_owned, owner_of
+from engine.config.secrets import Masker
 from engine.errors import BadInput
 from engine.fleet import ControllerEvent
 from engine.history.journal import Journal
 from engine.history.ledger import Revision
 from engine.kong.targets import read_target_health
+from engine.routing.effects import Impact
+from engine.routing.kong import Kong
 from engine.sync.live.members import Members
 from engine.sync.live.poller import Gateway
 from engine.sync.live.profiles import Profiles
 from engine.sync.live.recorder import Recorder
 from engine.sync.live.secrets import Secrets
-from engine.sync.plan import Browsing, ChangeSet, Comparison, Desired
+from engine.sync.plan import Browsing, ChangeSet, Comparison, Desired, Transition
 from engine.sync.planning.exports import Exporter
+from engine.sync.planning.impact import UNCHECKED, impact_of, impact_of_steps
 from engine.sync.planning.sides import Side, Sides, asked
 from engine.sync.planning.steps import StepPlanner
 from engine.sync.source.latest import LatestSource
@@ -70,12 +75,14 @@ class Inspector:
         gateways = [gateway for gateway in self._members if gateway.writable]
         await self._recorder.record_all(gateways)
         layout = await self._steps.lay_out(dict.fromkeys(gateways, desired), validate=False)
+        obstacles = tuple(errors(layout.findings))
         return Comparison(
             f"What runs now -> {new.title}",
             tuple(layout.sets),
             layout.unknown(),
-            tuple(errors(layout.findings)),
+            obstacles,
             tuple(layout.others.values()),
+            UNCHECKED if obstacles else await impact_of_steps(layout.steps.values()),
         )
 
     async def between(self, old: Side, new: Side) -> Comparison:
@@ -105,7 +112,30 @@ class Inspector:
             if not whole
         ]
         sets = (ChangeSet(names, changes, owners),) if changes else ()
-        return Comparison(f"{old.title} -> {new.title}", sets, others=tuple(filter(None, others)))
+        comparison = Comparison(
+            f"{old.title} -> {new.title}", sets, (), (), tuple(filter(None, others))
+        )
+        if not changes:
+            return comparison
+        beside = shared[0] if shared and not whole else None
+        return replace(comparison, impact=await self._impact(one, other, beside, gateways, masker))
+
+    async def _impact(
+        self, old: Config, new: Config, database: Side | None, of: list[Gateway], masker: Masker
+    ) -> Impact:
+        """On the builds of the gateways, or else of the fleet, or else on the newest one."""
+        nodes = {g.name: g.node for g in of or self._members if g.node}
+        kongs = {name: Kong.of(nearest(node.build)) for name, node in nodes.items()}
+
+        @cache
+        def configs() -> tuple[Config, Config]:
+            if not database:
+                return old, new
+            theirs = [e for e in database.everything if not is_owned(e, database.config.owner)]
+            return old.with_entities([*theirs, *old]), new.with_entities([*theirs, *new])
+
+        kongs = kongs or {"": Kong.of(shipped(RELEASES[-1]))}
+        return await impact_of((Transition(0, k, configs, masker), n) for n, k in kongs.items())
 
     async def browse(self, reference: str) -> Browsing:
         side = await self.sides.of(reference)

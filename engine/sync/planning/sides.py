@@ -59,7 +59,9 @@ class Sides:
             return Side("the source", await self._source_config())
         if reference == "peers":
             return await self._peers()
-        gateway = self._members.named(reference)
+        return await self.of_gateway(self._members.named(reference))
+
+    async def of_gateway(self, gateway: Gateway) -> Side:
         config = await self._running(gateway)
         return Side(gateway.name, config, gateway, _whole(gateway), gateway)
 

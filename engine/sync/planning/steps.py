@@ -12,6 +12,7 @@ from engine.config.model import Config, Entity
 from engine.config.owners import Others, with_tags
 from engine.errors import KongtuiError
 from engine.history.journal import Journal
+from engine.routing.kong import Kong
 from engine.sync.decide.guards import delete_guard
 from engine.sync.live.checker import Checker
 from engine.sync.live.compare import Comparer
@@ -19,7 +20,7 @@ from engine.sync.live.members import Members
 from engine.sync.live.poller import Gateway
 from engine.sync.live.profiles import Profiles
 from engine.sync.live.secrets import Secrets
-from engine.sync.plan import ChangeSet, Desired, Step
+from engine.sync.plan import ChangeSet, Desired, Step, Transition
 from engine.sync.planning.database import DatabasePlanner
 from engine.sync.words import cause
 from engine.tasks import Memo
@@ -67,6 +68,7 @@ class Layout:
 class _Difference:
     before: Config
     changes: Sequence[Change]
+    transition: Transition
     findings: Sequence[Finding] = ()
     writes: bool = True
 
@@ -188,12 +190,14 @@ class StepPlanner:
             found = await self._database_difference(gateway, config)
             if not (torn or found.writes or errors(found.findings)):
                 return Step(name, "unchanged", desired=desired, config_key=gateway.config_key), None
-            return Step(name, "write", desired=desired, before=found.before), found
+            step = Step(name, "write", desired=desired, before=found.before)
+            return replace(step, transition=found.transition), found
         digest = gateway.content(self._journal.ledger)
         if not digest and not gateway.empty:
             return Step(name, "write", "what it runs now is not known", desired), None
         found = await shared.get(digest, lambda: self._difference(gateway, digest, config))
-        return Step(name, "write", "" if digest else "it is empty", desired), found
+        note = "" if digest else "it is empty"
+        return Step(name, "write", note, desired, transition=found.transition), found
 
     async def _difference(
         self, gateway: Gateway, digest: str | None, config: Config
@@ -202,14 +206,23 @@ class StepPlanner:
         before = await self._profiles.settled(gateway, running) if digest else running
         after = await self._profiles.settled(gateway, config)
         masker = self._secrets.masker(running, config)
-        return _Difference(before, await asyncio.to_thread(diff, before, after, masker))
+        changes = await asyncio.to_thread(diff, before, after, masker)
+        kong = Kong.of(await self._profiles.of(gateway, config))
+        return _Difference(before, changes, Transition.between(kong, before, after, masker))
 
     async def _database_difference(self, gateway: Gateway, config: Config) -> _Difference:
         plan = await self._databases.plan(gateway, config)
         masker = self._secrets.masker(plan.before, config)
         changes = await asyncio.to_thread(plan.changes, masker)
         findings = await self._secrets.masked(plan.findings, config, plan.before)
-        return _Difference(plan.before, changes, findings, bool(plan.writes))
+        others = [gateway.owned.whole] if gateway.owned and gateway.owned.whole else []
+        transition = Transition(
+            (gateway.database, config),
+            Kong.of(await self._profiles.of(gateway, config)),
+            lambda: (plan.whole_before, plan.whole_after),
+            self._secrets.masker(plan.before, config, *others) if others else masker,
+        )
+        return _Difference(plan.before, changes, transition, findings, bool(plan.writes))
 
 
 def _alike(one: Change, other: Change) -> bool:
