@@ -146,6 +146,65 @@ def push(**_: Any) -> None:
     _run(push)
 
 
+@kongtui.command("set")
+@click.argument("entity")
+@click.argument("assignments", nargs=-1, metavar="FIELD=VALUE...")
+@click.option("--add", is_flag=True, help="Add the plugin if it is not there.")
+@flags.editing
+def set_fields(**_: Any) -> None:
+    """Change fields of one entity, with no source.
+
+    For example: kongtui set 10.0.0.7:8080 weight=0
+
+    ENTITY is named as diff names it, or as TYPE/NAME, or by id. A VALUE is YAML. The change stays
+    as an override of later pushes. -f only tells where to carry it back to.
+    """
+    from kongtui.editing import set_fields
+
+    _run(set_fields)
+
+
+@kongtui.command()
+@click.argument("entity")
+@flags.editing
+def edit(**_: Any) -> None:
+    """Change one entity in $EDITOR. Otherwise it is like set."""
+    from kongtui.editing import edit
+
+    _run(edit)
+
+
+@kongtui.command()
+@click.argument("entity")
+@click.argument("field", required=False)
+@flags.editing
+def unset(**_: Any) -> None:
+    """End the override of an entity, or of one field."""
+    from kongtui.editing import unset
+
+    _run(unset)
+
+
+@kongtui.command()
+@flags.output
+@flags.finding
+def targets(**_: Any) -> None:
+    """List upstream targets, with their health on each gateway."""
+    from kongtui.outlook import targets
+
+    _run(targets)
+
+
+@kongtui.command()
+@flags.output
+@flags.finding
+def certificates(**_: Any) -> None:
+    """List certificates, with their names, issuer and days left."""
+    from kongtui.outlook import certificates
+
+    _run(certificates)
+
+
 @kongtui.command()
 @flag("--to", type=RevisionNumber(), metavar="N", help="Default: the one before the newest change.")
 @flag(

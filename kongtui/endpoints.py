@@ -1,5 +1,6 @@
 """The health, readiness and metrics endpoints of `kongtui run`."""
 
+from collections import Counter
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager
 from typing import get_args
@@ -11,7 +12,7 @@ from prometheus_client.registry import Collector
 
 from engine.errors import BadInput
 from engine.sync.engine import Engine
-from engine.sync.views import Health, Sync
+from engine.sync.views import Health, Snapshot, Sync, TargetState
 
 
 @asynccontextmanager
@@ -65,8 +66,10 @@ class _Fleet(Collector):
             ("wanted_revision", "0 if none.", wanted.number if wanted else 0),
             ("last_valid_revision", "0 if none.", last_valid.number if last_valid else 0),
             ("errors", "Error findings.", sum(f.severity == "error" for f in snapshot.findings)),
+            ("overrides", "Edits that are laid over the source.", len(snapshot.overrides)),
         ):
             yield GaugeMetricFamily(f"kongtui_{name}", text, value=value)
+        yield from _outlook(snapshot)
 
         def gauge(name: str, text: str, *labels: str) -> GaugeMetricFamily:
             return GaugeMetricFamily(f"kongtui_gateway_{name}", text, labels=("gateway", *labels))
@@ -95,3 +98,23 @@ class _Fleet(Collector):
             pushes.add_metric((g.name,), g.pushes)
             fallbacks.add_metric((g.name,), g.fallbacks)
         yield from (info, health, sync, revision, paused, errors, pushes, fallbacks)
+
+
+def _outlook(snapshot: Snapshot) -> Iterator[Metric]:
+    counts: Counter[tuple[str, ...]] = Counter()  # Masked names can be alike.
+    for view in snapshot.targets:
+        for state in get_args(TargetState):
+            counts[view.upstream, view.target, state] += view.on(state)
+    text, labels = "Gateways that have the target in this state.", ["upstream", "target", "state"]
+    targets = GaugeMetricFamily("kongtui_target_gateways", text, labels=labels)
+    for key, number in counts.items():
+        targets.add_metric(key, number)
+    name, labels = (
+        "kongtui_certificate_expiry_timestamp_seconds",
+        ["id", "name", "issuer", "fingerprint"],
+    )
+    ends = GaugeMetricFamily(name, "When it ends.", labels=labels)
+    for c in snapshot.certificates:
+        if c.ends is not None:
+            ends.add_metric((c.id, c.names[0], c.issuer or "", c.fingerprint or ""), c.ends)
+    yield from (targets, ends)

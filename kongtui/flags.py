@@ -120,11 +120,17 @@ self_heal: Callable[[Any], Any] = flag(
     "--self-heal", is_flag=True, help="Overwrite drift too, after saving it."
 )
 
-writing: Callable[[Any], Any] = group(
-    flag("--gateway", **_many("NAME"), help="Only these gateways. Repeats."),
+confirming: Callable[[Any], Any] = group(
     flag("-y", "--yes", is_flag=True, help="Do not ask."),
     flag("-m", "--message", default="", metavar="TEXT", help="Why, for the history."),
+)
+
+writing: Callable[[Any], Any] = group(
+    flag("--gateway", **_many("NAME"), help="Only these gateways. Repeats."),
+    confirming,
     flag("--resume", is_flag=True, help="End the pause that is in the way."),
     flag("--keep-paused", is_flag=True, help="Write to a paused fleet, and leave it paused."),
     force,
 )
+
+editing: Callable[[Any], Any] = group(source, confirming, force, staging, output, finding)

@@ -19,6 +19,7 @@ from kongtui.values import split
 async def status(call: Call) -> bool:
     engine = await call.survey()
     await engine.check(validate=False)
+    await engine.outlook.refresh()
     snapshot = engine.snapshot()
     call.answer(lambda: shapes.status_json(snapshot), lambda: show.status(snapshot))
     return all(gateway.well for gateway in snapshot.gateways) and not errors(snapshot.findings)

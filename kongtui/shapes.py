@@ -48,6 +48,14 @@ def status_json(snapshot: Snapshot) -> Json:
         "controller": controller and _pick(controller, "name kind running paused_by"),
         "findings": [finding_json(finding) for finding in snapshot.findings],
         "gateways": [_gateway_json(gateway) for gateway in snapshot.gateways],
+        "overrides": [
+            {
+                "entity": o.name,
+                "time": timestamp(o.time),
+                **_pick(o, "type fields adds who why file line"),
+            }
+            for o in snapshot.overrides
+        ],
     }
 
 

@@ -54,9 +54,14 @@ def status(snapshot: Snapshot) -> None:
     if any(gateway.hash_computed and gateway.config_hash for gateway in snapshot.gateways):
         say("~ marks a digest that kongtui computes from the entities it owns in a database.")
     for alert in snapshot.alerts:
-        if alert.remedy != "conflicts":
+        if alert.remedy not in ("conflicts", "overrides"):
             say(f"{alert.level}: {alert.text}", tone=alert.level)
     findings([finding for finding in snapshot.findings if finding.severity != "note"])
+    for override in snapshot.overrides:
+        why = f": {override.why}" if override.why else ""
+        say(f"override: {override.label}, by {override.who} since {_clock(override.time)}{why}")
+        place, *change = override.carry_back()
+        say("\n".join([f"    {place}", *(f"        {line}" for line in change)]))
 
 
 def findings(found: Sequence[Finding], *, err: bool = False) -> None:

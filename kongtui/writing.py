@@ -6,6 +6,7 @@ import sys
 import time
 from collections import Counter
 from dataclasses import replace
+from typing import Any
 
 import click
 
@@ -28,13 +29,13 @@ async def push(call: Call) -> bool:
     if call.given["resume"] and call.given["keep_paused"]:
         raise BadInput("Give --resume or --keep-paused, not both.")
     engine = await _writable(call)
-    return await _carry_out(call, engine, await engine.plan_push(split(call.given["gateway"])))
+    return await carry_out(call, engine, await engine.plan_push(split(call.given["gateway"])))
 
 
 async def revert(call: Call) -> bool:
     engine, given = await _writable(call), call.given
     plan = await engine.plan_revert(given["to"], split(given["gateway"]), given["keep_targets"])
-    return await _carry_out(call, engine, plan)
+    return await carry_out(call, engine, plan)
 
 
 async def _writable(call: Call) -> Engine:
@@ -45,8 +46,13 @@ async def _writable(call: Call) -> Engine:
     return engine
 
 
-async def _carry_out(call: Call, engine: Engine, plan: Plan) -> bool:
-    given, snapshot = call.given, engine.snapshot()
+def _choices(call: Call) -> dict[str, Any]:
+    """An edit has no options about pauses."""
+    return {"resume": False, "keep_paused": False, **call.given}
+
+
+async def carry_out(call: Call, engine: Engine, plan: Plan) -> bool:
+    given, snapshot = _choices(call), engine.snapshot()
     asks = not given["yes"] and sys.stdin.isatty()
     call.spinner.stop()
     if asks or not call.json:
@@ -55,7 +61,7 @@ async def _carry_out(call: Call, engine: Engine, plan: Plan) -> bool:
     if given["resume"] and plan.pause and plan.kind == "push" and snapshot.next_rollout:
         warning = f"{snapshot.next_rollout} That replaces this push. --keep-paused prevents it."
         say(warning, tone="warning", err=True)
-    if plan.blocked and not (asks or given["yes"]):
+    if plan.blocked and (plan.kind == "edit" or not (asks or given["yes"])):
         outcome = _unattempted(plan)
     else:
         if asks and not plan.blocked:
@@ -76,7 +82,7 @@ async def _carry_out(call: Call, engine: Engine, plan: Plan) -> bool:
 
 
 def _unattempted(plan: Plan) -> RolloutView:
-    """A blocked push that nobody meant to go through leaves no trace in history."""
+    """A mistyped edit, or a blocked push that nobody confirmed, leaves no trace in history."""
     skipped = tuple(Delivery(step.name, "skipped", "the check found errors") for step in plan.steps)
     view = RolloutView(plan.kind, None, (), "done", None, skipped)
     return replace(view, summary="Blocked: nothing was sent.", findings=plan.findings)
@@ -108,7 +114,7 @@ def _confirm(plan: Plan, snapshot: Snapshot) -> None:
 
 
 async def _apply(call: Call, engine: Engine, plan: Plan, *, confirmed_deletes: bool) -> RolloutView:
-    given = call.given
+    given = _choices(call)
 
     def stop() -> None:
         engine.steer("stop")

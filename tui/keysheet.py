@@ -2,6 +2,7 @@
 
 from tui.screens.alerts import AlertsScreen
 from tui.screens.browser import BrowserScreen
+from tui.screens.certificates import CertificatesScreen
 from tui.screens.conflicts import ConflictsScreen
 from tui.screens.controller import ControllerScreen
 from tui.screens.diff import DiffScreen
@@ -10,9 +11,11 @@ from tui.screens.gateway import GatewayScreen
 from tui.screens.history import HistoryScreen
 from tui.screens.impact import ImpactScreen
 from tui.screens.opening import OpeningScreen
+from tui.screens.overrides import OverridesScreen
 from tui.screens.page import Page
 from tui.screens.plan import PlanScreen
 from tui.screens.rollout import RolloutScreen
+from tui.screens.targets import TargetsScreen
 
 PAGES: tuple[type[Page], ...] = (
     Page,
@@ -25,6 +28,9 @@ PAGES: tuple[type[Page], ...] = (
     ImpactScreen,
     ConflictsScreen,
     BrowserScreen,
+    TargetsScreen,
+    CertificatesScreen,
+    OverridesScreen,
     AlertsScreen,
     ControllerScreen,
     OpeningScreen,

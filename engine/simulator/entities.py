@@ -95,7 +95,7 @@ class Entities:
             parent = {CHILDREN[entity_type][child]: {"id": owner["id"]}}
             entity_type, rest = child, [] if rest[1:] == ["targets", "all"] else rest[2:]
             if health:
-                return self._health(parent)
+                return self._health(owner, parent)
         if method == "GET" and not rest:
             return json_reply(200, self._list(entity_type, parent))
         if method not in (("GET", "PUT", "PATCH", "DELETE") if rest else ("POST",)):
@@ -201,11 +201,16 @@ class Entities:
         own = row["tags"] or ()
         return any(all(tag in own for tag in group.split(",")) for group in tags.split("/"))
 
-    def _health(self, parent: Row) -> Reply:
+    def _health(self, upstream: Row, parent: Row) -> Reply:
         body = self._list("targets", parent)
+        active, passive = (upstream["healthchecks"][kind] for kind in ("active", "passive"))
+        checked = any(active[state]["interval"] for state in ("healthy", "unhealthy")) or any(
+            passive["unhealthy"][name] for name in ("tcp_failures", "timeouts", "http_failures")
+        )
         for row in body["data"]:
             ip, _, port = row["target"].rpartition(":")
-            health = {"health": "HEALTHCHECKS_OFF"}
+            verdict = "UNHEALTHY" if row["target"] in self.store.failing else "HEALTHY"
+            health = {"health": verdict if checked and row["weight"] else "HEALTHCHECKS_OFF"}
             address = {"ip": ip, "port": int(port), "weight": row["weight"]} | health
             row |= health | {"data": {"host": ip, "port": int(port), "addresses": [address]}}
         return json_reply(200, body)

@@ -29,6 +29,8 @@ class Store:
         """What was worked out from the rows. Every write drops it."""
         self.first_type: dict[str, str] = {}
         """Id -> type. Kong keeps tags by id alone, so of two types with one id the first counts."""
+        self.failing: set[str] = set()
+        """Targets that fail the health checks of their upstream, if it has any."""
         self._unique: dict[tuple[Any, ...], Row] = {}
         self._children: dict[tuple[str, str, str], dict[str, Row]] = {}
 

@@ -6,6 +6,8 @@ from contextlib import AsyncExitStack, suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
+from engine.config.edit import Edit
+from engine.config.editable import Editable
 from engine.config.finding import Finding
 from engine.errors import BadInput, read_only_refusal
 from engine.fleet import ControllerEvent, Fleet
@@ -19,6 +21,7 @@ from engine.sync.decide import admission
 from engine.sync.decide.admission import Write, admit_any
 from engine.sync.decide.alerts import Activity, alerts_of
 from engine.sync.decide.following import next_rollout
+from engine.sync.decide.overrides import override_views
 from engine.sync.decide.snapshot import findings_of, gateway_views
 from engine.sync.live.members import Members
 from engine.sync.plan import Plan
@@ -59,6 +62,7 @@ class Engine:
             options, tasks, members, journal, source, self._controller_events
         )
         self._fleet, self._applier = self._reconciler.fleet, self._reconciler.applier
+        self.outlook = self._reconciler.outlook
 
     async def open(self) -> None:
         """Read history. Nothing is asked of a gateway yet."""
@@ -152,6 +156,9 @@ class Engine:
             caution=self.caution,
             next_rollout=next_rollout(ledger),
             shares_history=self.shares_history,
+            overrides=override_views(ledger, autosync.watcher.source.config if autosync else None),
+            targets=self.outlook.targets,
+            certificates=self.outlook.certificates,
         )
         activity = Activity(
             source=source,
@@ -183,6 +190,12 @@ class Engine:
         self, to: int | None = None, gateways: Sequence[str] = (), keep_targets: bool | None = None
     ) -> Plan:
         return self._with_caution(await self._planner.revert(to, gateways, keep_targets))
+
+    async def plan_edit(self, edit: Edit) -> Plan:
+        return self._with_caution(await self._planner.edit(edit))
+
+    async def open_for_edit(self, entity: str) -> Editable:
+        return await self._planner.open_for_edit(entity)
 
     def _with_caution(self, plan: Plan) -> Plan:
         return replace(plan, notes=(*plan.notes, self.caution)) if self.caution else plan

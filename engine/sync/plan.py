@@ -99,11 +99,13 @@ class Step:
 
 @dataclass(frozen=True, kw_only=True)
 class Plan:
-    kind: Literal["push", "revert", "refill"]
+    kind: Literal["push", "edit", "revert", "refill"]
     title: str
     revision: Revision | None
     """What the fleet is to run."""
     config: Config | None
+    base: Config | None = None
+    """The config under its overrides, if it has any."""
     steps: tuple[Step, ...] = ()
     sets: tuple[ChangeSet, ...] = ()
     others: tuple[Others, ...] = ()

@@ -2,9 +2,12 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
+from engine.config.certificate import title_of
 from engine.config.finding import Finding
+from engine.config.kinds import kind_of
+from engine.config.patch import with_values
 from engine.fleet import Fleet, Pod
 from engine.history.ledger import Event, Pause, Revision
 
@@ -15,8 +18,13 @@ Result = Literal["applied", "unchanged", "rejected", "rolled-back", "skipped", "
 DeliveryState = Literal["waiting", "sending", "probing"] | Result
 Phase = Literal["sending", "verifying", "baking", "held", "rolling-back", "done"]
 Remedy = Literal[
-    "push", "revert", "resume", "conflicts", "detail", "diff", "rollout", "secret", "traffic"
+    "push", "revert", "resume", "conflicts", "detail", "diff", "rollout", "secret", "traffic",
+    "targets", "certificates", "overrides",
+]  # fmt: skip
+TargetState = Literal[
+    "healthy", "unhealthy", "degraded", "dns-error", "drained", "unchecked", "unknown"
 ]
+BAD_TARGET_STATES: tuple[TargetState, ...] = ("unhealthy", "dns-error", "degraded")
 Signal = Literal["5xx", "401/403", "no route"]
 Verdict = Literal["passed", "failed", "inconclusive"]
 
@@ -192,7 +200,7 @@ class Delivery:
 
 @dataclass(frozen=True, slots=True)
 class RolloutView:
-    kind: Literal["push", "revert", "refill"]
+    kind: Literal["push", "edit", "revert", "refill"]
     revision: int | None
     stages: tuple[str, ...]
     """Titles of the stages begun so far."""
@@ -204,6 +212,78 @@ class RolloutView:
     findings: tuple[Finding, ...] = ()
     """These three are set once it is done."""
     traffic: tuple[StageTraffic, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class OverrideView:
+    type: str
+    name: str
+    reference: str
+    """What an edit finds the entity by. It is not masked, and not for showing."""
+    fields: Mapping[str, Any]
+    """By dotted path. None is a field that the edit removed."""
+    adds: bool
+    who: str
+    time: float
+    why: str
+    file: str | None
+    line: int | None
+
+    @property
+    def label(self) -> str:
+        return f"{kind_of(self.type).singular} {self.name}"
+
+    def carry_back(self) -> list[str]:
+        """A line that says where the source must change, and then the change as YAML."""
+        from engine.config.export import to_yaml  # Kept from the console's first frame.
+
+        values = {tuple(k.split(".")): v for k, v in self.fields.items() if v is not None}
+        lines = to_yaml(with_values({}, values)).splitlines() if values else []
+        lines += [f"# remove {name}" for name, value in self.fields.items() if value is None]
+        place = f"{self.file}:{self.line}" if self.file else "the source"
+        return [
+            f"To keep it, {f'add to the {self.type} of' if self.adds else 'change'} {place}:",
+            *lines,
+        ]
+
+
+@dataclass(frozen=True, slots=True)
+class TargetView:
+    upstream: str
+    target: str
+    reference: str
+    weight: int
+    states: Mapping[TargetState, tuple[str, ...]]
+    """The gateways that have it in each state."""
+
+    def on(self, *states: TargetState) -> int:
+        return sum(len(self.states.get(state, ())) for state in states)
+
+    @property
+    def total(self) -> int:
+        return self.on(*self.states)
+
+
+@dataclass(frozen=True, slots=True)
+class CertificateView:
+    type: str
+    id: str
+    reference: str
+    names: tuple[str, ...]
+    issuer: str | None
+    ends: float | None
+    fingerprint: str | None
+    """These four are not known of a certificate in a vault."""
+    used_by: tuple[str, ...]
+    gateways: tuple[str, ...]
+
+    @property
+    def title(self) -> str:
+        return title_of(self.names) or self.id
+
+    @property
+    def is_ca(self) -> bool:
+        return self.type == "ca_certificates"
 
 
 @dataclass(frozen=True, slots=True)
@@ -237,3 +317,6 @@ class Snapshot:
     next_rollout: str | None = None
     """What live sync, in any process, rolls out when the fleet is resumed."""
     shares_history: bool = False
+    overrides: tuple[OverrideView, ...] = ()
+    targets: tuple[TargetView, ...] = ()
+    certificates: tuple[CertificateView, ...] = ()

@@ -18,6 +18,7 @@ from engine.sync.live.fleet import LiveFleet
 from engine.sync.live.loader import Loader
 from engine.sync.live.members import Members
 from engine.sync.live.observer import Observer
+from engine.sync.live.outlook import Outlook
 from engine.sync.live.profiles import Profiles
 from engine.sync.live.recorder import Recorder
 from engine.sync.live.secrets import Secrets
@@ -28,7 +29,10 @@ from engine.sync.loop.refill import Refill
 from engine.sync.loop.source_watch import SourceWatcher
 from engine.sync.planning.check import StandingCheck
 from engine.sync.planning.database import DatabasePlanner
+from engine.sync.planning.edit import EditPlanner
+from engine.sync.planning.edited import EditedFinder
 from engine.sync.planning.inspect import Inspector
+from engine.sync.planning.overrides import Overlay
 from engine.sync.planning.planner import Planner
 from engine.sync.planning.push import PushPlanner
 from engine.sync.planning.revert import RevertPlanner
@@ -58,13 +62,32 @@ def wire(
     databases = DatabasePlanner(profiles, comparer, adopt=options.rollout.adopt)
     steps = StepPlanner(members, journal, profiles, checker, comparer, secrets, databases)
     check = StandingCheck(members, journal, checker, steps, source)
+    overlay = Overlay(journal, secrets)
+    pushes = PushPlanner(journal, steps, checker, comparer, overlay, options.rollout)
+    finder = EditedFinder(
+        members=members,
+        journal=journal,
+        comparer=comparer,
+        secrets=secrets,
+        force=options.rollout.force,
+    )
+    edits = EditPlanner(
+        journal=journal,
+        finder=finder,
+        overlay=overlay,
+        pushes=pushes,
+        checker=checker,
+        secrets=secrets,
+        source=source,
+    )
     planner = Planner(
         members=members,
         journal=journal,
         fleet=fleet,
         observer=observer,
         steps=steps,
-        pushes=PushPlanner(journal, steps, checker, comparer, options.rollout),
+        pushes=pushes,
+        edits=edits,
         reverts=RevertPlanner(members, journal, steps, comparer, secrets),
         check=check,
         source_name=files.name if files else "",
@@ -95,6 +118,7 @@ def wire(
         fleet=fleet,
         applier=applier,
         observer=observer,
+        outlook=Outlook(members, journal, secrets, options.interval),
         check=check,
         refill=Refill(members, journal, applier, recorder, self_heal=options.self_heal),
         autosync=autosync,

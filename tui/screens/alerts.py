@@ -22,6 +22,9 @@ REMEDIES: dict[Remedy, tuple[str, str]] = {
     "diff": ("diff", "diff"),
     "rollout": ("rollout", "rollout"),
     "traffic": ("traffic", "traffic"),
+    "targets": ("upstream_targets", "targets"),
+    "certificates": ("certificates", "certificates"),
+    "overrides": ("overrides", "overrides"),
     "secret": ("allow", "allow"),
 }
 """The fleet screen's action for each, and what the banner calls it."""

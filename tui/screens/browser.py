@@ -9,7 +9,9 @@ from textual.app import ComposeResult
 from textual.containers import Container
 
 from engine.config.certificate import certificate_of, end_date, time_left
+from engine.config.edit import is_out, termination_of
 from engine.config.k8s import kubernetes_object
+from engine.config.lookup import reference_to
 from engine.config.model import Entity
 from engine.errors import KongtuiError
 from engine.history.ledger import Revision
@@ -18,7 +20,9 @@ from engine.sync.words import count
 from tui import outline, words
 from tui.keys import key, keymap
 from tui.outline import Node
-from tui.screens.page import SIDE_KEYS, FleetPage
+from tui.screens.edit import ENTITY_KEYS, EditingPage, Selected
+from tui.screens.overrides import override_lines
+from tui.screens.page import SIDE_KEYS
 from tui.text import Line, Span, join
 from tui.widgets.changes import SIDEWAYS_KEYS
 from tui.widgets.rows import Rows
@@ -64,10 +68,11 @@ def _describe(browsing: Browsing, entity: Entity, _: "Engine") -> tuple[str, str
     return browsing.masker.text(made_from), to_yaml(browsing.masker.fields(entity))
 
 
-class BrowserScreen(FleetPage):
+class BrowserScreen(EditingPage):
     TITLE = "Config browser"
     BINDINGS = keymap(
         key("enter,space", "open", "fold", "Fold or unfold what is under the line.", show=True),
+        *ENTITY_KEYS,
         *SIDE_KEYS,
         *SIDEWAYS_KEYS,
     )
@@ -150,7 +155,14 @@ class BrowserScreen(FleetPage):
             self._entity.rewind()
             if node and node.entity and self._browsing:
                 self._look_up(self._browsing, node, node.entity)
-        order = ("source", "certificate", "health", "fields", "history")
+        selected = self.selected()
+        self._parts["overrides"] = [
+            line
+            for override in self.snapshot.overrides
+            if selected and override.reference == selected.reference
+            for line in (*override_lines(override), [])
+        ]
+        order = ("overrides", "source", "certificate", "health", "fields", "history")
         lines = [line for name in order for line in self._parts.get(name, ())]
         self._entity.name_as(f"{node.kind} {node.name}" if node and node.entity else "")
         self._entity.show(
@@ -197,6 +209,14 @@ class BrowserScreen(FleetPage):
         self.fetch(
             "health", lambda: link.ask(lambda e: e.inspector.target_health(gateway, upstream)), done
         )
+
+    def selected(self) -> Selected | None:
+        node = self._tree.current
+        if not (node and node.entity and self._browsing) or self._reference.isdigit():
+            return None
+        entity, config = node.entity, self._browsing.config
+        out = termination_of(config, entity) if entity.type == "routes" else is_out(entity)
+        return Selected(entity.type, reference_to(entity), bool(out))
 
     def copied(self) -> str:
         return self._yaml

@@ -8,6 +8,7 @@ from tui import words
 from tui.keys import first_key, key, keymap
 from tui.screens.alerts import REMEDIES, AlertsScreen
 from tui.screens.browser import BrowserScreen
+from tui.screens.certificates import CertificatesScreen
 from tui.screens.conflicts import ConflictsScreen
 from tui.screens.controller import ControllerScreen
 from tui.screens.dialogs import Confirm
@@ -16,7 +17,9 @@ from tui.screens.events import EventsScreen
 from tui.screens.gateway import GatewayScreen
 from tui.screens.history import HistoryScreen
 from tui.screens.operations import OperatingPage, write_keys
+from tui.screens.overrides import OverridesScreen
 from tui.screens.rollout import RolloutScreen
+from tui.screens.targets import TargetsScreen
 from tui.text import Line, fit, join
 from tui.widgets.banner import AlertClicked, Banner
 from tui.widgets.fleet_table import MANY, SORTS, FleetTable, Grouping
@@ -39,6 +42,9 @@ class FleetScreen(OperatingPage):
         key("enter", "open", "detail", "Open the gateway, or unfold the group."),
         key("b", "browse", "browse", "Look through the gateway's config.", show=True),
         key("e", "events", "events", "Read the event log.", show=True),
+        key("U", "upstream_targets", "targets", "List upstream targets, and drain one.", show=True),
+        key("S", "certificates", "certificates", "List the certificates, and when they end."),
+        key("E", "overrides", "overrides", "List the edits that override the source.", show=True),
         key("D", "source_diff", "source diff", "Show what a push of the source would change."),
         key("R", "rollout", "rollout", "Watch or steer the newest rollout."),
         key("!", "alerts", "alerts", "List all alerts in full."),
@@ -140,6 +146,10 @@ class FleetScreen(OperatingPage):
         return super().why_not(action)
 
     def offers(self, binding: Binding) -> bool:
+        if binding.action == "upstream_targets":
+            return bool(self.snapshot.targets)
+        if binding.action == "overrides":
+            return bool(self.snapshot.overrides)
         if binding.action == "controller":
             return bool(self.snapshot.fleet.controller)
         return super().offers(binding)
@@ -212,6 +222,15 @@ class FleetScreen(OperatingPage):
 
     async def action_conflicts(self) -> None:
         await self.app.push_screen(ConflictsScreen())
+
+    async def action_upstream_targets(self) -> None:
+        await self.app.push_screen(TargetsScreen())
+
+    async def action_certificates(self) -> None:
+        await self.app.push_screen(CertificatesScreen())
+
+    async def action_overrides(self) -> None:
+        await self.app.push_screen(OverridesScreen())
 
     async def action_events(self) -> None:
         await self.app.push_screen(EventsScreen())

@@ -90,6 +90,10 @@ class Page(Screen[None], inherit_bindings=False):
         """Whether it belongs in the key bar now."""
         return binding.show
 
+    def label(self, binding: Binding) -> str:
+        """What the key bar calls it now."""
+        return binding.description
+
     def copied(self) -> str:
         return ""
 
@@ -111,7 +115,7 @@ class Page(Screen[None], inherit_bindings=False):
         self.draw()
         bindings = {b.action: b for b in [*self.own_keys(), *Page.own_keys()]}
         hints = {
-            action: Hint(first_key(b), b.description, action, not self.why_not(action))
+            action: Hint(first_key(b), self.label(b), action, not self.why_not(action))
             for action, b in bindings.items()
             if self.offers(b) or action in ("back", "app.help", "app.quit")
         }

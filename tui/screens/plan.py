@@ -115,9 +115,9 @@ class PlanScreen(FleetPage):
             self._question.show([words.said(sign, f"{reason} Nothing was written to {fleet}.")])
             return
         plan = self._plan
-        verb = "Push" if plan.kind == "push" else "Revert"
+        verb = plan.title if plan.kind == "edit" else plan.kind.capitalize()
         verb = f"Resume and {verb.lower()}" if self._resumes(plan) else verb
-        number = plan.revision.number if plan.revision else 0
+        number = plan.revision.number if plan.revision and plan.kind != "edit" else 0
         what = f" {'to ' if plan.kind == 'revert' else ''}r{number}" if number else ""
         reach = f"{len(plan.writes):,} of {count(len(self.snapshot.gateways), 'gateway')}"
         lines: list[Line] = [

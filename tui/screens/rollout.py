@@ -184,7 +184,11 @@ class RolloutScreen(FleetPage):
             self._table.show(())
             return
         number = f" r{rollout.revision}" if rollout.revision else ""
-        self._head.name_as(f"Push{number}" if rollout.kind == "push" else f"Revert to{number}")
+        self._head.name_as(
+            f"Revert to{number}"
+            if rollout.kind == "revert"
+            else f"{rollout.kind.capitalize()}{number}"
+        )
         states = Counter[str](d.state for d in rollout.deliveries)
         total = len(rollout.deliveries)
         tone: Tone = "info" if rollout.phase != "done" else "good" if rollout.ok else "bad"

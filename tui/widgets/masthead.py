@@ -63,6 +63,8 @@ class Masthead(Prose):
             badges.append(_badge(f"STALE {span_of(age)}", "bad-badge"))
         elif snapshot.fleet.stale:
             badges.append(_badge("CLUSTER STALE", "warn-badge"))
+        if snapshot.overrides:
+            badges.append(_badge(count(len(snapshot.overrides), "override").upper(), "info-badge"))
         if snapshot.pause:
             badges.append(_badge("PAUSED", "warn-badge"))
         badges.append(_badge(snapshot.mode.upper(), MODES[snapshot.mode][0]))

@@ -54,8 +54,9 @@ class Record:
         """An attempt that the check stopped."""
         journal, plan, message = self._journal, write.plan, write.message
         problem = cause(errors(plan.findings))
-        if plan.config is not None:
-            await journal.save(plan.config)
+        for config in (plan.config, plan.base):
+            if config is not None:
+                await journal.save(config)
         revision = await journal.update_locked(
             lambda led: transitions.block(led, plan, problem, message)
         )
@@ -87,6 +88,8 @@ class Record:
         sent = [*(s.desired for s in plan.steps if s.desired), Desired(plan.revision, plan.config)]
         for config in {desired.config for desired in sent if not desired.revision.number}:
             await journal.save(config)
+        if plan.base is not None and not plan.revision.number:
+            await journal.save(plan.base)
         revision = await journal.update_locked(
             lambda ledger: transitions.begin(ledger, plan, databases, own_pause, write.message)
         )

@@ -127,7 +127,8 @@ def deletes_too_much(write: Write, fleet: FleetState) -> Refused | None:
 
 def paused(write: Write, fleet: FleetState) -> Refused | None:
     plan = write.plan
-    pause = fleet.ledger.fleet_pause(fleet.now) if plan.staged else None
+    # A freeze holds the source back. An edit is how to fix something meanwhile.
+    pause = fleet.ledger.fleet_pause(fleet.now) if plan.staged and plan.kind != "edit" else None
     if pause and not (pause in plan.lifts and (write.resume or write.keep_paused)):
         hint = "Give --keep-paused to land this and leave the pause, or --resume to end it."
         return Refused(f"The fleet is {paused_by(pause)}.", hint)

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 
 from engine.config.finding import errors
 from engine.history.ledger import Ledger
-from engine.sync.decide import desired
 from engine.sync.decide.admission import UNRECOGNISED
+from engine.sync.decide.outlook import ending, outlook_alerts
+from engine.sync.decide.overrides import barred_source, override_alerts
 from engine.sync.decide.state import FleetState, SourceState
 from engine.sync.views import Alert, GatewayView, Remedy, Snapshot
 from engine.sync.words import cause, count, paused_by, some, span
@@ -35,7 +36,9 @@ def alerts_of(snapshot: Snapshot, fleet: FleetState, activity: Activity) -> tupl
         *_own_troubles(snapshot, fleet.ledger, activity),
         *_config(snapshot, fleet.ledger, activity.source),
         *_gateways(snapshot, doubtful=doubtful, rolling=activity.rolling),
+        *outlook_alerts(snapshot),
         *_holds(snapshot),
+        *override_alerts(snapshot.overrides),
         *_warnings(snapshot),
     ]
     return tuple(sorted(found, key=lambda alert: _LEVELS.index(alert.level)))
@@ -69,7 +72,7 @@ def _own_troubles(snapshot: Snapshot, ledger: Ledger, activity: Activity) -> Ite
 def _config(snapshot: Snapshot, ledger: Ledger, source: SourceState | None) -> Iterator[Alert]:
     wanted = snapshot.wanted
     read, digest = (source.read, source.digest) if source else (False, None)
-    is_wanted = bool(wanted and wanted.digest == digest)
+    is_wanted = bool(wanted and wanted.source_digest == digest)
     if found := errors(snapshot.findings):
         first = found[0]
         text = cause(found, place=False)
@@ -85,7 +88,7 @@ def _config(snapshot: Snapshot, ledger: Ledger, source: SourceState | None) -> I
         yield Alert("error", text, "conflicts", first.place)
     elif source and source.held:
         yield Alert("error", f"Live sync holds back: {source.held}", "push")
-    elif bad := desired.barred(ledger, digest):
+    elif bad := barred_source(ledger, digest):
         text = f"The source is r{bad.number}, which was {bad.outcome}; only a push sends it again"
         yield Alert("info", text, "push")
     elif source and digest and not is_wanted and not ledger.intent:
@@ -95,9 +98,10 @@ def _config(snapshot: Snapshot, ledger: Ledger, source: SourceState | None) -> I
 
 
 def _warnings(snapshot: Snapshot) -> Iterator[Alert]:
-    if warnings := [
-        f for f in snapshot.findings if f.severity == "warning" and f.rule != "unfinished-rollout"
-    ]:
+    told = {"unfinished-rollout"}
+    if ending(snapshot.certificates, snapshot.time):
+        told.add("certificate-expiry")
+    if warnings := [f for f in snapshot.findings if f.severity == "warning" and f.rule not in told]:
         yield Alert("warning", cause(warnings, place=False), "conflicts", warnings[0].place)
 
 

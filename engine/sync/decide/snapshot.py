@@ -38,7 +38,7 @@ def findings_of(
     wanted = ledger.get(ledger.wanted)
     if wanted and wanted.outcome == "rejected" and not errors(found):
         refused = errors(rollout.findings) if rollout and rollout.revision == wanted.number else []
-        if not source or (source.digest and source.digest == wanted.digest):
+        if not source or (source.digest and source.digest == wanted.source_digest):
             message = f"r{wanted.number} was rejected: {wanted.problem}"
             found += refused or [Finding("error", "rejected", message, "Mend it, or revert.")]
     if ledger.intent and abandoned:

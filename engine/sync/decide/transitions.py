@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from engine.history.ledger import Intent, Ledger, Pause, Revision
 from engine.sync.decide import desired
+from engine.sync.decide.overrides import is_same
 from engine.sync.plan import Plan
 
 
@@ -65,10 +66,13 @@ def begin(
 def _numbered(ledger: Ledger, revision: Revision, plan: Plan, message: str) -> Revision:
     if revision.number:
         return revision
-    revision = replace(revision, message=message, trial=plan.trial)
+    overrides = tuple(
+        replace(o, why=message) if o.time == revision.time else o for o in revision.overrides
+    )
+    revision = replace(revision, message=message, trial=plan.trial, overrides=overrides)
     newest = ledger.revisions[-1] if ledger.revisions else None
     # Going on with an attempt that was cut short is not a new attempt.
-    if newest and desired.is_unfinished(newest) and newest.digest == revision.digest:
+    if newest and desired.is_unfinished(newest) and is_same(newest, revision):
         if newest.trial == plan.trial:
             ledger.amend(newest.number, problem="")
             return newest

@@ -10,6 +10,7 @@ from engine.history.journal import Journal
 from engine.sync.apply.applier import Applier
 from engine.sync.decide import desired
 from engine.sync.decide.admission import HeldBack, Write
+from engine.sync.decide.overrides import barred_source
 from engine.sync.decide.state import SourceState
 from engine.sync.loop.following import FollowingRecord
 from engine.sync.loop.source_watch import SourceWatcher
@@ -60,7 +61,9 @@ class AutoSync:
         if not self._held or self._source.reading is not self._held[0]:
             return None
         config, ledger = self._held[0].config, self._journal.ledger
-        pushed = config is not None and any(r.pushed for r in ledger.with_digest(config.digest))
+        pushed = config is not None and any(
+            r.pushed and r.source_digest == config.digest for r in ledger.revisions
+        )
         return None if pushed else self._held[1]
 
     def change(self) -> Reading | None:
@@ -76,8 +79,8 @@ class AutoSync:
             )
         else:
             done = (
-                bool(wanted and wanted.digest == config.digest and wanted.outcome == "valid")
-                or bool(desired.barred(ledger, config.digest))
+                bool(wanted and wanted.source_digest == config.digest and wanted.outcome == "valid")
+                or bool(barred_source(ledger, config.digest))
                 or config.digest == self._following.handled
             )
         if done:

@@ -68,7 +68,8 @@ class FollowingRecord:
     async def _describe(self, config: Config) -> str:
         ledger = self._journal.ledger
         running = ledger.get(ledger.last_valid)
-        before = await self._journal.config_of(running) if running else Config()
+        digest = running.source_digest if running else None
+        before = await self._journal.config(digest) if digest else Config()
         masker = self._secrets.masker(before, config, show=False)
         changes = await asyncio.to_thread(diff, before, config, masker)
         named = [

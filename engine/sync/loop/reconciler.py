@@ -13,6 +13,7 @@ from engine.sync.decide.admission import UNRECOGNISED
 from engine.sync.live.fleet import Candidacy, LiveFleet
 from engine.sync.live.members import Members
 from engine.sync.live.observer import Observer
+from engine.sync.live.outlook import Outlook
 from engine.sync.loop.autosync import AutoSync
 from engine.sync.loop.refill import Refill
 from engine.sync.plan import Plan
@@ -34,6 +35,7 @@ class Reconciler:
     fleet: LiveFleet
     applier: Applier
     observer: Observer
+    outlook: Outlook
     check: StandingCheck
     refill: Refill
     autosync: AutoSync | None
@@ -43,6 +45,7 @@ class Reconciler:
         self.fleet.follows = self.options.sync and self.autosync is not None
         self._watch_gateways(self.options.interval)
         self.tasks.keep("history", self._watch_history)
+        self.tasks.keep("outlook", self.outlook.run)
         if self.autosync:
             self.tasks.keep("source", self.autosync.watcher.run, self.tasks.wake)
 

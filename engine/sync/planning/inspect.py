@@ -29,9 +29,11 @@ from engine.sync.live.secrets import Secrets
 from engine.sync.plan import Browsing, ChangeSet, Comparison, Desired, Transition
 from engine.sync.planning.exports import Exporter
 from engine.sync.planning.impact import UNCHECKED, impact_of, impact_of_steps
+from engine.sync.planning.overrides import Overlay
 from engine.sync.planning.sides import Side, Sides, asked
 from engine.sync.planning.steps import StepPlanner
 from engine.sync.source.latest import LatestSource
+from engine.sync.source.reading import Reading
 
 _HISTORY_DEPTH = 30
 
@@ -65,6 +67,10 @@ class Inspector:
         """`before` may also be `fleet`: what runs now, in groups of like gateways."""
         new = await self.sides.of(after)
         if before == "fleet" and not new.is_record:
+            if after == "source":  # As a push would send it.
+                overlay = Overlay(self._journal, self._secrets)
+                if overlaid := (await overlay.over_source(Reading(new.config)))[1]:
+                    new = replace(new, config=overlaid.config)
             return await self._with_fleet(new)
         return await self.between(
             await self.sides.of("peers" if before == "fleet" else before), new

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from engine.config.edit import Edit
+from engine.config.editable import Editable
 from engine.history.journal import Journal
 from engine.sync.decide.admission import admit_any
 from engine.sync.decide.following import other_source
@@ -12,6 +14,7 @@ from engine.sync.live.members import Members
 from engine.sync.live.observer import Observer
 from engine.sync.plan import Plan
 from engine.sync.planning.check import StandingCheck
+from engine.sync.planning.edit import EditPlanner
 from engine.sync.planning.push import PushPlanner
 from engine.sync.planning.revert import RevertPlanner
 from engine.sync.planning.scope import Scope, scope_of
@@ -29,6 +32,7 @@ class Planner:
     observer: Observer
     steps: StepPlanner
     pushes: PushPlanner
+    edits: EditPlanner
     reverts: RevertPlanner
     check: StandingCheck
     source_name: str
@@ -41,7 +45,7 @@ class Planner:
         if not reading:
             return await self._finish(await self.pushes.of_wanted(scope), scope)
         plan = await self.pushes.of_source(reading, self.source_name, scope)
-        digest = plan.revision.digest if plan.revision else None
+        digest = plan.revision.source_digest if plan.revision else None
         if not self.fleet.follows and not plan.trial:
             if warning := other_source(self.journal.ledger, self.source_name, digest):
                 plan = replace(plan, notes=(*plan.notes, warning))
@@ -55,6 +59,13 @@ class Planner:
     ) -> Plan:
         scope = await self._scope(gateways)
         return await self._finish(await self.reverts.plan(to, scope, keep_targets), scope)
+
+    async def edit(self, edit: Edit) -> Plan:
+        scope = await self._scope(())
+        return await self._finish(await self.edits.plan(edit, scope), scope)
+
+    async def open_for_edit(self, name: str) -> Editable:
+        return await self.edits.open(name, await self._scope(()))
 
     async def push_unasked(self, reading: Reading) -> Plan:
         """For live sync. Nobody sees this plan, so admission needs more facts."""

@@ -13,11 +13,13 @@ from engine.history.ledger import Revision
 from engine.options import RolloutOptions
 from engine.sync.decide.desired import barred, desired_revisions, is_bad
 from engine.sync.decide.guards import EMPTY_SOURCE, delete_guard
+from engine.sync.decide.overrides import is_same
 from engine.sync.decide.waves import wave_size
 from engine.sync.live.checker import Checker
 from engine.sync.live.compare import Comparer
 from engine.sync.live.poller import Gateway
 from engine.sync.plan import Desired, Plan, Step
+from engine.sync.planning.overrides import Overlaid, Overlay, push_notes
 from engine.sync.planning.scope import Scope
 from engine.sync.planning.steps import StepPlanner
 from engine.sync.source.reading import Reading
@@ -31,26 +33,35 @@ class PushPlanner:
         steps: StepPlanner,
         checker: Checker,
         comparer: Comparer,
+        overlay: Overlay,
         options: RolloutOptions,
     ) -> None:
         self._journal = journal
         self._steps = steps
         self._checker = checker
         self._comparer = comparer
+        self._overlay = overlay
         self._options = options
 
     async def of_source(self, reading: Reading, origin: str, scope: Scope) -> Plan:
+        reading, overlaid = await self._overlay.over_source(reading)
+        plan = await self.of_config(reading, overlaid, origin, scope)
+        return replace(plan, notes=(*push_notes(overlaid), *plan.notes))
+
+    async def of_config(
+        self, reading: Reading, overlaid: Overlaid | None, origin: str, scope: Scope
+    ) -> Plan:
+        """`reading` has the overrides in it already."""
         ledger, config = self._journal.ledger, reading.config
         draft = revise(self._journal.draft(reading.whole, origin), pushed=True)
+        draft = overlaid.stamp(draft) if overlaid else draft
         if config is None:
             title = f"Push {origin}"
             return Plan(
                 kind="push", title=title, revision=draft, config=None, findings=reading.findings
             )
         current = [ledger.get(number) for number in (ledger.wanted, ledger.last_valid)]
-        known = next(
-            (r for r in current if r and r.digest == draft.digest and r.outcome == "valid"), None
-        )
+        known = next((r for r in current if r and r.outcome == "valid" and is_same(r, draft)), None)
         revision = known or draft
         desired = Desired(revision, config)
         layout = await self._steps.lay_out(
@@ -86,6 +97,7 @@ class PushPlanner:
             title=f"Push {origin}" + (f" (r{known.number})" if known else ""),
             revision=revision,
             config=reading.whole,
+            base=overlaid.base if overlaid else None,
             steps=steps,
             sets=tuple(layout.sets),
             others=tuple(layout.others.values()),

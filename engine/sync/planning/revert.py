@@ -22,12 +22,14 @@ from engine.sync.decide.desired import (
     revert_choices,
     revision_of,
 )
+from engine.sync.decide.overrides import EDIT, in_force
 from engine.sync.live.compare import Comparer
 from engine.sync.live.members import Members
 from engine.sync.live.poller import Gateway
 from engine.sync.live.secrets import Secrets
 from engine.sync.plan import Desired, Plan, Step
 from engine.sync.planning import ageing
+from engine.sync.planning.overrides import revert_notes
 from engine.sync.planning.scope import Scope
 from engine.sync.planning.steps import StepPlanner
 from engine.sync.words import some
@@ -69,9 +71,10 @@ class RevertPlanner:
         now = await journal.config_of(course.current) if course.current else old
         warnings, keeps = ageing.age_warning(target), None
         if not await asyncio.to_thread(ageing.same_targets, old, now):
-            keeps = (
-                self._members.fleet.controller is not None if keep_targets is None else keep_targets
-            )
+            # Targets that an edit changed are what this revert is meant to undo.
+            edited = bool(course.current and course.current.origin == EDIT)
+            usual = self._members.fleet.controller is not None and not edited
+            keeps = usual if keep_targets is None else keep_targets
             if keeps:
                 configs = {
                     r: await self._with_targets(desired, now) for r, desired in configs.items()
@@ -108,6 +111,8 @@ class RevertPlanner:
             }
         repair = partial and configs[target].revision.number == journal.ledger.wanted
         notes = [] if partial else list(self._fleet_notes(course))
+        if not partial:
+            notes += revert_notes(in_force(journal.ledger), target)
         if target.outcome == "reverted":
             notes.append(f"r{target.number} was itself reverted earlier.")
         if not target.entities:
@@ -276,4 +281,4 @@ class RevertPlanner:
         draft = await asyncio.to_thread(self._journal.draft, config, origin)
         series = old.series or old.number
         draft = revise(draft, databases=old.databases, pushed=old.pushed, series=series)
-        return Desired(draft, config)
+        return Desired(revise(draft, overrides=old.overrides, base=old.base), config)
