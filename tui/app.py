@@ -1,15 +1,18 @@
 """The console: a stack of screens, and the newest snapshot for them to draw."""
 
 import asyncio
+import gc
 import os
 import signal
 import sys
+import traceback
 from collections.abc import Awaitable, Mapping, Sequence
 from contextlib import suppress
 
-from rich.traceback import Traceback
+from rich.console import Console, RenderableType
 from textual.actions import ActionParseResult
 from textual.app import App
+from textual.await_complete import AwaitComplete
 from textual.dom import DOMNode
 from textual.notifications import SeverityLevel
 
@@ -28,6 +31,7 @@ from tui.screens.opening import Destination, OpeningScreen
 from tui.screens.page import Page
 
 REFRESH_SECONDS = 0.25
+_SCREENS_TO_COLLECT = 4
 
 
 class KongtuiApp(App[KongtuiError | None], inherit_bindings=False):
@@ -45,6 +49,10 @@ class KongtuiApp(App[KongtuiError | None], inherit_bindings=False):
         self.snapshot: Snapshot | None = None
         self.opening = OpeningScreen()
         self._cursor_moved = False
+        self._closed_screens = 0
+        # Textual's report of a crash prints local variables, and those hold unmasked configs.
+        self.error_console = Console(quiet=True)
+        self.trace = ""
         self.register_theme(themes.DARK)
         self.register_theme(themes.LIGHT)
         chosen = themes.LIGHT if os.environ.get("KONGTUI_THEME") == "light" else themes.DARK
@@ -77,6 +85,11 @@ class KongtuiApp(App[KongtuiError | None], inherit_bindings=False):
             await asyncio.sleep(period)
             if self._cursor_moved:
                 await asyncio.sleep(period)  # A key that meets a redraw has to wait for it.
+            elif self._closed_screens >= _SCREENS_TO_COLLECT:
+                # A closed screen's widgets refer to each other. Only a full collection frees them,
+                # and it stalls the screen, so it runs here and not whenever Python likes.
+                self._closed_screens = 0
+                gc.collect()
             if shown := self.snapshot:
                 reading = asyncio.ensure_future(self.link.snapshot())
                 # Drawing goes on while the engine is silent, so that the masthead can say so.
@@ -103,6 +116,10 @@ class KongtuiApp(App[KongtuiError | None], inherit_bindings=False):
         self.unwind(1)
         self.snapshot = snapshot
         await self.push_screen(FleetScreen())
+
+    def pop_screen(self) -> AwaitComplete:
+        self._closed_screens += 1
+        return super().pop_screen()
 
     def unwind(self, depth: int) -> None:
         """Close screens until `depth` are left: 1 is the opening screen, 2 the fleet."""
@@ -171,9 +188,18 @@ class KongtuiApp(App[KongtuiError | None], inherit_bindings=False):
         )
         await self.push_screen(question, lambda yes: self.exit() if yes else None)
 
-    def _fatal_error(self) -> None:
-        # Textual's own report prints local variables, and those hold unmasked configs.
-        self.panic(Traceback())
+    def bell(self) -> None:
+        """Textual calls this or `panic` while it handles a crash, so the trace can be kept."""
+        self._keep_trace()
+        super().bell()
+
+    def panic(self, *renderables: RenderableType) -> None:
+        self._keep_trace()
+        super().panic(*renderables)
+
+    def _keep_trace(self) -> None:
+        if sys.exception() and not self.trace:
+            self.trace = "\n".join(map(printable, traceback.format_exc().splitlines()))
 
 
 def run_console(options: Options, demo: Sequence[DemoAction] = ()) -> None:
@@ -185,4 +211,5 @@ def run_console(options: Options, demo: Sequence[DemoAction] = ()) -> None:
     if error := app.run():
         raise error
     if app.return_code:
+        print(app.trace, file=sys.stderr)
         raise KongtuiError("The console stopped on a fault of its own.", "The trace is above.")
