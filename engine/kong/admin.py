@@ -41,6 +41,8 @@ class Admin:
         self.timeout = timeout
         self.answered = 0
         """How many of our requests it has answered. Kong counts them as traffic."""
+        self.stalled: GatewayError | None = None
+        """Why its last read of many pages ran out of time, if it did."""
         self.workspace = options.workspace if target.admin else None
         self._read_only = read_only
         self._closed = False

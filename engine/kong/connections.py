@@ -7,6 +7,7 @@ are raised as httpx's own, so that callers treat both alike.
 import asyncio
 import re
 import time
+from asyncio import sslproto
 from collections import deque
 from ssl import SSLContext
 from typing import cast
@@ -20,6 +21,9 @@ _LONGEST_HEAD = 100_000
 _FRAMING = (b"content-length", b"content-type", b"transfer-encoding")
 _NOT_IN_A_HEADER = re.compile(rb"[\x00\r\n]")
 _NOT_IN_A_TARGET = re.compile(r"[^!-~]")
+
+# asyncio gives each TLS connection a buffer of this size. Its own 256 KB is 256 MB for 1,000 pods.
+sslproto.SSLProtocol.max_size = 32 << 10
 
 
 class Connections:

@@ -1,7 +1,7 @@
 """Reading a gateway's entities through its paged lists, with or without a database."""
 
 import asyncio
-from collections.abc import AsyncIterator, Container, Iterable, Iterator, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Container, Iterable, Iterator
 from contextlib import asynccontextmanager
 from functools import cache
 from typing import Any, Generic, TypeVar
@@ -26,8 +26,7 @@ PAGE_SIZE = 1000
 MAX_PAGES = 2 * MAX_ENTITIES // PAGE_SIZE
 BACKOFF = Backoff(first=0.25, longest=1.0)
 _RETRIES = 6
-_MAX_QUERY_TAGS = 5
-_TARGET_READERS = 4
+_READERS = 4
 
 _COLLECTIONS = {
     "key_sets": "key-sets",
@@ -77,56 +76,71 @@ async def read_tables(
     admin: Admin,
     types: Iterable[str],
     *,
-    tags: Sequence[str] = (),
     database: bool = False,
     may_forbid: Container[str] = (),
 ) -> Tables:
     """Rows by type. A type that the gateway lacks is left out.
 
-    With `tags`, which only a database gateway can be asked for, just the rows that have them all.
-    Targets are then looked for only under upstreams that have them too.
-    With `database`, the read rides out a short outage of it.
+    With `database`, it rides out a short outage, and reads several types at once.
     A type in `may_forbid` is left out too if the gateway answers 403, as it does with no license.
     """
     wanted = dict.fromkeys(types)
-    tables: Tables = {}
-    async with _reading(admin, tags, _RETRIES if database else 0) as read:
-        open_source = False
-        for entity_type in wanted:
-            kind = KINDS.get(entity_type)
-            if entity_type == "targets" or (open_source and kind and kind.enterprise):
-                continue
+    found: dict[str, list[Row] | None] = {}
+    # Only if it has consumer groups can it have Enterprise's other types.
+    later = [t for t in wanted if t in KINDS and KINDS[t].enterprise and t != "consumer_groups"]
+    first = [t for t in wanted if t not in later and t != "targets"]
+    first += ["upstreams"] if "targets" in wanted and "upstreams" not in wanted else []
+    async with _reading(admin, _RETRIES if database else 0) as read:
+
+        async def table(entity_type: str) -> None:
             try:
-                rows = await read.table(entity_type)
+                found[entity_type] = await read.table(entity_type)
             except GatewayError as error:
-                if entity_type in may_forbid and error.cause in ("unlicensed", "unauthorized"):
-                    continue
-                raise
-            if rows is not None:
-                tables[entity_type] = rows
-            open_source |= rows is None and entity_type == "consumer_groups"
+                forbidden = error.cause in ("unlicensed", "unauthorized")
+                if not (forbidden and entity_type in may_forbid):
+                    raise
+
+        await _each(table, first, _READERS if database else 1)
+        if found.get("consumer_groups", ()) is not None:
+            await _each(table, later, 1)
         if "targets" in wanted:
-            known = tables["upstreams"] if "upstreams" in wanted else await read.table("upstreams")
-            tables["targets"] = await read.targets(known or [])
-    return tables
+            found["targets"] = await read.targets(found["upstreams"] or [])
+    admin.stalled = None
+    return {t: rows for t in wanted if (rows := found.get(t)) is not None}
+
+
+async def _each(work: Callable[[T], Awaitable[None]], items: Iterable[T], at_once: int) -> None:
+    async def worker(queue: Iterator[T]) -> None:
+        for item in queue:
+            await work(item)
+
+    queue = iter(items)
+    try:
+        async with asyncio.TaskGroup() as group:
+            for _ in range(at_once):
+                group.create_task(worker(queue))
+    except ExceptionGroup as failures:
+        raise failures.exceptions[0] from None
 
 
 async def read_list(admin: Admin, path: str, form: type[T]) -> list[T]:
     """Every item of one list."""
-    async with _reading(admin, (), 0) as read:
+    async with _reading(admin, 0) as read:
         rows = await read.rows(path, form, required=True)
     return [msgspec.convert(row, form) for row in rows or ()]
 
 
 @asynccontextmanager
-async def _reading(admin: Admin, tags: Sequence[str], retries: int) -> AsyncIterator["_Read"]:
+async def _reading(admin: Admin, retries: int) -> AsyncIterator["_Read"]:
     try:
         async with asyncio.timeout(None) as deadline:
-            read = _Read(admin, tags, retries, deadline)
+            read = _Read(admin, retries, deadline)
             yield read
     except TimeoutError:
-        message = f"its list at {read.path} did not end in time ({read.summary()})"
-        raise GatewayError("timeout", message) from None
+        path = min(read.open_lists, default="/")
+        message = f"its list at {path} did not end in time ({read.summary()})"
+        admin.stalled = GatewayError("timeout", message)
+        raise admin.stalled from None
 
 
 class _Read:
@@ -136,17 +150,14 @@ class _Read:
     one, and each 1,000 rows a tenth. So a large config has time, and an endless list has not.
     """
 
-    def __init__(
-        self, admin: Admin, tags: Sequence[str], retries: int, deadline: asyncio.Timeout
-    ) -> None:
+    def __init__(self, admin: Admin, retries: int, deadline: asyncio.Timeout) -> None:
         self._admin = admin
-        self._tags = tags
         self._retries = retries
         self._deadline = deadline
         self._now = asyncio.get_running_loop().time
         self._started = self._now()
         self._rows = self._bytes = self._more_pages = 0
-        self.path = ""
+        self.open_lists: set[str] = set()
         self._allow(2)
 
     def summary(self) -> str:
@@ -161,7 +172,7 @@ class _Read:
     async def _members(self) -> list[Row]:
         """Kong lists them under each group, as consumers. So each has its consumer's tags."""
         form = row_form("consumers")
-        groups = await self.rows(collection("consumer_groups"), form, required=False, every=True)
+        groups = await self.rows(collection("consumer_groups"), form, required=False)
         return [
             {
                 "id": derive_id(MEMBERSHIPS, f"{group['id']}/{consumer['id']}"),
@@ -178,44 +189,33 @@ class _Read:
         ids = [upstream["id"] for upstream in upstreams]
         found: dict[str, list[Row] | None] = {}
 
-        async def read(queue: Iterator[str]) -> None:
-            for upstream_id in queue:
-                path = targets_of(upstream_id) + "/all"  # The plain list hides weight 0 on 2.8.
-                found[upstream_id] = await self.rows(path, row_form("targets"), required=False)
+        async def read(upstream_id: str) -> None:
+            path = targets_of(upstream_id) + "/all"  # The plain list hides weight 0 on 2.8.
+            found[upstream_id] = await self.rows(path, row_form("targets"), required=False)
 
-        queue = iter(ids)
-        try:
-            async with asyncio.TaskGroup() as group:
-                for _ in range(_TARGET_READERS):
-                    group.create_task(read(queue))
-        except ExceptionGroup as failures:
-            raise failures.exceptions[0] from None
+        await _each(read, ids, _READERS)
         return [row for upstream_id in ids for row in found[upstream_id] or ()]
 
-    async def rows(
-        self, path: str, form: type, *, required: bool, every: bool = False
-    ) -> list[Row] | None:
-        """None if the gateway has no such list. With `every`, tags do not count."""
-        tags = () if every else self._tags
+    async def rows(self, path: str, form: type, *, required: bool) -> list[Row] | None:
+        """None if the gateway has no such list."""
         query: dict[str, str | int] = {"size": PAGE_SIZE}
-        if tags:
-            query["tags"] = ",".join(tags[:_MAX_QUERY_TAGS])
         rows: list[Row] = []
         offsets: set[str] = set()
+        self.open_lists.add(path)
         while True:
             reply = await self._page(path, query)
             lacking = reply.status == 400 and b"only available" in reply.body
             if (lacking or reply.status == 404) and not required and not offsets:
-                self._allow(1 / 4)
+                self._ended(path)
                 return None
             if reply.status != 200:
                 raise reply.failure()
             page = reply.json(_page_of(form))
             data, offset = listed(page["data"]), page.get("offset")
             self._count(len(data), len(reply.body))
-            rows += [row for row in data if has_tags(row, tags)] if tags else data
+            rows += data
             if not offset:
-                self._allow(1 / 4)
+                self._ended(path)
                 return rows
             self._more_pages += 1
             if offset in offsets or self._more_pages >= MAX_PAGES or len(offset) > 2000:
@@ -226,11 +226,14 @@ class _Read:
     async def _page(self, path: str, query: Params) -> Reply:
         failures = 0
         while True:
-            self.path = path
             reply = await self._admin.request("GET", path, query, limit=LARGE_REPLY)
             if reply.status != 500 or (failures := failures + 1) > self._retries:
                 return reply
             await asyncio.sleep(BACKOFF.delay(failures))
+
+    def _ended(self, path: str) -> None:
+        self.open_lists.discard(path)
+        self._allow(1 / 4)
 
     def _count(self, rows: int, size: int) -> None:
         self._rows += rows

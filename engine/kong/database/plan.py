@@ -10,7 +10,7 @@ from engine.config.diff import Change, diff
 from engine.config.finding import Finding, worst_first
 from engine.config.hashes import HASHED_FIELD, basic_auth_hash
 from engine.config.model import Config, Entity
-from engine.config.owners import tagged
+from engine.config.owners import tagged, with_tags
 from engine.config.secrets import Masker
 from engine.config.shapes import Shapes
 from engine.errors import Refused
@@ -20,7 +20,7 @@ from engine.kong.database.hashes import Hash, Keyring, hash_in, sealed
 from engine.kong.database.layout import Layout, Ref, State, parent_id
 from engine.kong.database.matching import Matcher
 from engine.kong.database.order import order_writes
-from engine.kong.database.read import Live, as_config, config_of
+from engine.kong.database.read import Converted, Live, as_config, config_of
 from engine.kong.database.script import Stage
 from engine.kong.database.writes import Write
 from engine.kong.tables import Row, Tables
@@ -43,7 +43,7 @@ class SyncPlan:
     goal: State
     adopted: frozenset[Ref]
     """The rows of others that the config takes over, or would with `adopt`."""
-    _as_whole: Callable[[State], Config]
+    _as_whole: Callable[[State, Converted | None], Config]
 
     @cached_property
     def writes(self) -> tuple[Write, ...]:
@@ -53,11 +53,19 @@ class SyncPlan:
     @cached_property
     def whole_before(self) -> Config:
         """All that the database holds, whoever owns it."""
-        return self._as_whole(self.start)
+        return with_tags(self.before) if self._all_ours else self._as_whole(self.start, None)
 
     @cached_property
     def whole_after(self) -> Config:
-        return self._as_whole(self.goal) if self.stages else self.whole_before
+        if not self.stages:
+            return self.whole_before
+        if self._all_ours:
+            return with_tags(self.after)
+        return self._as_whole(self.goal, Converted(_stored(self.start), self.whole_before))
+
+    @cached_property
+    def _all_ours(self) -> bool:
+        return all(self.layout.owns(row) for rows in self.start.values() for row in rows.values())
 
     def changes(self, masker: Masker) -> list[Change]:
         """What the writes change. To take an entity over changes its tags."""
@@ -126,14 +134,14 @@ def plan_sync(
 
 def holds(
     rendered: Rendered,
-    owned: Tables,
+    live: Live,
     profile: Profile,
     shapes: Shapes,
     now: float,
     passwords: Iterable[Config] = (),
 ) -> bool:
     """Whether a plan would be empty, judged from rows that were read earlier."""
-    draft = _Draft(rendered, Live(owned), profile, shapes, now, passwords)
+    draft = _Draft(rendered, live, profile, shapes, now, passwords)
     return draft.goal == draft.start
 
 
@@ -162,13 +170,14 @@ class _Draft:
         }
 
         mine = {t: {i: r for i, r in table.items() if layout.owns(r)} for t, table in rows.items()}
-        self.owned = self.held = self._config(mine)
+        self.owned = self.held = self._config(mine, live.earlier)
+        self._earlier = Converted(tables, self.owned)
         self.matcher = Matcher(rendered, self.start, self.owned, layout, now)
         if adopted := [clash for clash in self.matcher.clashes if clash.adoptable]:
             for clash in adopted:
                 entity_type, row_id = clash.entity.type, clash.theirs["id"]
                 mine[entity_type][row_id] = rows[entity_type][row_id]
-            self.held = self._config(mine)
+            self.held = self._config(mine, self._earlier)
 
         goal = Goal(wanted, self.start, self.held, layout, self.keys, now)
         self.goal: State = {
@@ -177,17 +186,18 @@ class _Draft:
             for t, table in self.start.items()
         }
 
-    def _config(self, state: State) -> Config:
+    def _config(self, state: State, earlier: Converted | None) -> Config:
         chosen = {entity_type: list(table.values()) for entity_type, table in state.items()}
         owner = self.layout.owner
-        config = config_of(chosen, self._tables, self._profile, self._shapes, owner, self._now)
+        facts = self._profile, self._shapes, owner, self._now
+        config = config_of(chosen, self._tables, *facts, earlier)
         config.from_env = self._from_env  # The database holds those values too.
         return config
 
     def after(self) -> Config:
         matches = self.matcher.matches
         rows = {t: {i: _as_stored(t, self.goal[t][i]) for i in matches[t]} for t in self.goal}
-        config = self._config(rows)
+        config = self._config(rows, self._earlier)
         # Kong will pick a salt for these, so their hashes cannot be foretold.
         unsalted = {
             entity.key
@@ -202,9 +212,14 @@ class _Draft:
         )
 
 
-def _whole(profile: Profile, shapes: Shapes, now: float, state: State) -> Config:
-    tables = {t: [_as_stored(t, row) for row in table.values()] for t, table in state.items()}
-    return as_config(tables, profile, shapes, (), now)
+def _whole(
+    profile: Profile, shapes: Shapes, now: float, state: State, earlier: Converted | None
+) -> Config:
+    return as_config(_stored(state), profile, shapes, (), now, earlier)
+
+
+def _stored(state: State) -> Tables:
+    return {t: [_as_stored(t, row) for row in table.values()] for t, table in state.items()}
 
 
 def _as_stored(entity_type: str, row: Row) -> Row:

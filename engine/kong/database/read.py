@@ -11,13 +11,20 @@ from engine.config.partials import links_of
 from engine.config.shapes import Shapes
 from engine.kong.admin import Admin
 from engine.kong.database.layout import parent_id
+from engine.kong.database.patching import patched
 from engine.kong.database.workspaces import SHARED_TYPE, seen_from
 from engine.kong.tables import Row, Tables, has_tags, read_tables
 
-__all__ = ["Live", "Tables", "as_config", "config_of", "read_live", "read_owned"]
-
 # A license or a role may forbid these. That matters only to a config that has them.
 _OPTIONAL = {"vaults", "keys", "key_sets", *(t for t, kind in KINDS.items() if kind.enterprise)}
+
+
+@dataclass(frozen=True)
+class Converted:
+    """Rows of one database, and what `as_config` made of them."""
+
+    tables: Tables = field(repr=False)
+    config: Config
 
 
 @dataclass(frozen=True)
@@ -26,45 +33,43 @@ class Live:
 
     tables: Tables = field(repr=False)
     workspace: str | None = None
+    earlier: Converted | None = field(default=None, compare=False)
+    """It only saves time."""
 
 
 async def read_live(admin: Admin, extra_types: Iterable[str] = ()) -> Live:
     return Live(await _read(admin, KINDS, extra_types), admin.workspace)
 
 
-async def read_owned(
-    admin: Admin, owner: tuple[str, ...], extra_types: Iterable[str] = ()
-) -> Tables:
-    """The rows with all the owner tags, and any of others' that they refer to.
-
-    A config refers to those by name, so without them nothing could be compared.
-    """
-    tables = await _read(admin, KINDS, extra_types, owner)
-    outside = _outside(tables)
-    for entity_type, rows in (await _read(admin, (), outside)).items():
-        referred = [row for row in rows if row.get("id") in outside[entity_type]]
-        tables.setdefault(entity_type, []).extend(referred)
-    return tables
+async def read_again(admin: Admin, tables: Tables, types: Iterable[str]) -> Live:
+    """An earlier read, with these types read anew."""
+    return Live(tables | await _read(admin, (), types), admin.workspace)
 
 
-async def _read(
-    admin: Admin, usual: Iterable[str], needed: Iterable[str], tags: tuple[str, ...] = ()
-) -> Tables:
+async def _read(admin: Admin, usual: Iterable[str], needed: Iterable[str]) -> Tables:
     needed = list(needed)
     optional = _OPTIONAL.difference(needed)
     types = [*usual, *needed]
-    tables = await read_tables(admin, types, tags=tags, database=True, may_forbid=optional)
+    tables = await read_tables(admin, types, database=True, may_forbid=optional)
     if SHARED_TYPE in tables:
         tables[SHARED_TYPE] = [seen_from(admin.workspace, row) for row in tables[SHARED_TYPE]]
     return tables
 
 
 def as_config(
-    tables: Tables, profile: Profile, shapes: Shapes, owner: tuple[str, ...], now: float
+    tables: Tables,
+    profile: Profile,
+    shapes: Shapes,
+    owner: tuple[str, ...],
+    now: float,
+    earlier: Converted | None = None,
 ) -> Config:
     """The owned rows, with their ids and hashes, so that syncing it brings them back."""
-    owned = {t: [row for row in rows if has_tags(row, owner)] for t, rows in tables.items()}
-    return config_of(owned, tables, profile, shapes, owner, now)
+    return config_of(_owned(tables, owner), tables, profile, shapes, owner, now, earlier)
+
+
+def _owned(tables: Tables, owner: tuple[str, ...]) -> Tables:
+    return {t: [row for row in rows if has_tags(row, owner)] for t, rows in tables.items()}
 
 
 def config_of(
@@ -74,13 +79,23 @@ def config_of(
     shapes: Shapes,
     owner: tuple[str, ...],
     now: float,
+    earlier: Converted | None = None,
 ) -> Config:
     """Some rows as a config. One that refers to any other row does so by its name, or else id."""
+    outside = _outside(chosen)
+    if earlier and earlier.config.owner == owner and not outside:
+        old = _owned(earlier.tables, owner)
+
+        def convert(rows: Tables) -> Config:
+            return config_of(rows, {}, profile, shapes, owner, now)
+
+        if not _outside(old) and (config := patched(earlier.config, old, chosen, convert)):
+            return config
     tables = dict(chosen)
     if owner == DEFAULT_OWNER:
         tables = {t: [_untagged(row, owner) for row in rows] for t, rows in chosen.items()}
     others = set()
-    for entity_type, ids in _outside(chosen).items():
+    for entity_type, ids in outside.items():
         name = kind_of(entity_type).name or ""
         named = [r for r in everything.get(entity_type, ()) if r.get("id") in ids and r.get(name)]
         tables[entity_type] = [*tables.get(entity_type, ()), *named]

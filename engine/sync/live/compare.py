@@ -2,11 +2,13 @@
 
 import asyncio
 import time
+from collections.abc import Collection
 
 from engine.config.diff import same
 from engine.config.model import Config
 from engine.history.journal import Journal
 from engine.kong.database.plan import holds
+from engine.kong.database.read import Converted, Live
 from engine.sync.live.poller import Gateway
 from engine.sync.live.profiles import Profiles
 from engine.tasks import Memo
@@ -36,9 +38,12 @@ class Comparer:
 
             async def compare() -> bool:
                 known = await self.passwords(config)
-                tables, now = owned.tables, time.time()
+                live, now = (
+                    Live(owned.tables, earlier=Converted(owned.tables, owned.config)),
+                    time.time(),
+                )
                 return await asyncio.to_thread(
-                    holds, rendered, tables, profile, self._profiles.shapes, now, known
+                    holds, rendered, live, profile, self._profiles.shapes, now, known
                 )
 
             key = (config_key, config.digest, profile.key)
@@ -46,6 +51,12 @@ class Comparer:
         if config_key == gateway.config_key_for(rendered.hash):
             return True
         return running is not None and await self.alike(gateway, running, config)
+
+    async def live(self, gateway: Gateway, types: Collection[str]) -> Live:
+        """What its database holds now."""
+        read, owned = await gateway.rows.recent(self._journal.ledger, types), gateway.owned
+        earlier = Converted(owned.tables, owned.config) if owned else None
+        return Live(read.tables, gateway.admin.workspace, earlier)
 
     async def passwords(self, *configs: Config) -> list[Config]:
         """Earlier sources, which may have the plain text of a password that is now a hash."""

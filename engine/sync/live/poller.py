@@ -1,6 +1,7 @@
 """One gateway as last seen, and the polling that keeps that true."""
 
 import asyncio
+import math
 import random
 import time
 from collections import deque
@@ -25,9 +26,12 @@ from engine.kong.status import (
 )
 from engine.options import Options
 from engine.sync.decide.state import Listing, LiveState, SyncStatus
+from engine.sync.live.rows import Rows
 from engine.sync.views import Health, Sample
 
 _SAMPLES = 60
+_BATCHES = 30
+"""For each interval. Polls that wake together cost far less CPU than polls that wake alone."""
 _QUICK_RETRY = 0.5
 _QUICK_FOR = 60.0
 _DATA_PLANE_SILENCE = 90.0
@@ -59,6 +63,7 @@ class Gateway:
             self._admin = Admin(
                 target, options.admin, read_only=options.read_only, timeout=options.timeout
             )
+        self._rows = Rows(self._admin) if self._admin else None
         self.status: Status | None = None
         self.node: Node | None = None
         self.starts = 0
@@ -96,8 +101,19 @@ class Gateway:
         assert self._admin, "only a gateway that answers is asked anything"
         return self._admin
 
+    @property
+    def rows(self) -> Rows:
+        assert self._rows, "only a gateway that answers is asked anything"
+        return self._rows
+
+    def stalled(self, ledger: Ledger) -> GatewayError | None:
+        """Why its config is unknown, if reading it ran out of time. To try again would be slow."""
+        known = self.empty or self.content(ledger)
+        return self._admin.stalled if self._admin and not known else None
+
     async def close(self) -> None:
         if self._admin:
+            self.rows.forget()
             await self._admin.close()
 
     @property
@@ -274,7 +290,9 @@ class Gateway:
                 delay = min(interval, _QUICK_RETRY)  # It is probably starting, and empty.
             elif self.failure.cause != "refused":
                 delay = interval * min(self._failures, 5)
-            await asyncio.sleep(max(started + delay - loop.time(), min(interval, _QUICK_RETRY) / 2))
+            step = min(interval, 3) / _BATCHES
+            due = math.floor((started + delay) / step + 0.001) * step
+            await asyncio.sleep(max(due - loop.time(), min(interval, _QUICK_RETRY) / 2))
             delay = interval
 
     async def poll(self) -> None:
@@ -339,6 +357,7 @@ class Gateway:
         """It may be another version, or another gateway altogether, behind the same address."""
         self.node = node
         self.starts += 1
+        self.rows.forget()
         self.profiles, self.own_schemas, self.owned = {}, {}, None
         self.sync_status, self.recognised, self.trouble = SyncStatus(None), False, ""
         self._boot_hash, self._changed = None, False

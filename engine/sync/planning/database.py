@@ -5,7 +5,6 @@ import time
 
 from engine.config.model import Config
 from engine.kong.database.plan import SyncPlan, plan_sync
-from engine.kong.database.read import read_live
 from engine.sync.live.compare import Comparer
 from engine.sync.live.poller import Gateway
 from engine.sync.live.profiles import Profiles
@@ -30,7 +29,7 @@ class DatabasePlanner:
         ours = gateway.owned.config if gateway.owned else Config()
         # The plan deletes what the config no longer has, so it needs those types and schemas too.
         types, plugins = {*config.tables, *ours.tables}, config.plugin_names | ours.plugin_names
-        live = await read_live(gateway.admin, sorted(types))
+        live = await self._comparer.live(gateway, sorted(types))
         profile = await self._profiles.read(gateway, types, plugins)
         facts = await self._profiles.rendered(gateway, config), live, profile, self._profiles.shapes
         passwords, now = await self._comparer.passwords(config, ours), time.time()

@@ -141,7 +141,7 @@ async def test_rows(name):
         owned = as_config(live.tables, profile, shapes, DEFAULT_OWNER, now)
         diff(owned, CONFIG, Masker(shapes, [owned]))
         assert read_back(live.tables, profile, shapes, now=now).digest
-        holds(rendered, live.tables, profile, shapes, now, ())
+        holds(rendered, live, profile, shapes, now, ())
         for wanted in (rendered, render(CONFIG.with_entities(()), profile)):
             found = plan(wanted, live)
             for write in found.writes:

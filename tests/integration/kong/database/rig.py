@@ -19,7 +19,7 @@ from engine.fleet import Target
 from engine.kong.admin import Admin
 from engine.kong.database.apply import apply_sync
 from engine.kong.database.plan import holds, plan_sync
-from engine.kong.database.read import as_config, read_live, read_owned
+from engine.kong.database.read import as_config, read_live
 from engine.kong.replies import Reply
 from engine.kong.tables import collection, read_tables
 from engine.options import AdminOptions
@@ -126,13 +126,13 @@ class Rig:
 
     async def holds(self, source, passwords=()):
         config = self.load(source)
-        owned = await read_owned(self.admin, config.owner)
+        live = await read_live(self.admin)
         rendered, earlier = render(config, self.profile), map(self.load, passwords)
-        return holds(rendered, owned, self.profile, self.shapes, time.time(), earlier)
+        return holds(rendered, live, self.profile, self.shapes, time.time(), earlier)
 
     async def config(self, owner=DEFAULT_OWNER):
-        owned = await read_owned(self.admin, owner)
-        return as_config(owned, self.profile, self.shapes, owner, time.time())
+        live = await read_live(self.admin)
+        return as_config(live.tables, self.profile, self.shapes, owner, time.time())
 
     async def rows(self):
         """Type -> id -> row, without the times of change that an undo cannot put back."""

@@ -28,14 +28,6 @@ async def test_every_page_is_read_and_targets_of_weight_0_too(kong, monkeypatch)
     assert sorted(row["weight"] for row in found["targets"]) == sorted([0, 1, 2] * 5)
 
 
-async def test_tags_narrow_the_rows(kong):
-    await kong.sync(POOLS)
-    await kong.add("/upstreams", name="theirs")
-    await kong.add("/upstreams/a/targets", target="127.0.0.1:9")
-    found = await read_tables(kong.admin, ["upstreams", "targets"], tags=["managed-by-kongtui"])
-    assert (len(found["upstreams"]), len(found["targets"])) == (5, 15)
-
-
 async def test_a_type_that_the_gateway_lacks_is_left_out(kong):
     found = await read_tables(kong.admin, [*KINDS, "consumer_groups", "routes?size=1"])
     assert found.keys() == kong.profile.schemas.entities.keys() - {"filter_chains"}
