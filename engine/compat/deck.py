@@ -100,6 +100,8 @@ class _File:
         if entity.type in _CREDENTIALS and schema:
             # decK fills in the defaults of most types, but not of these.
             row = {n: f.default for n, f in schema.fields.items() if f.default is not None} | row
+        if entity.type == "vaults" and row.get("name") == "env":
+            row["config"] = {"prefix": None} | (row.get("config") or {})  # decK compares nulls too.
         if self._needs_id(entity):
             row["id"] = entity.id
         for name in kind_of(entity.type).references.keys() & row.keys():

@@ -3,11 +3,12 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from engine.compat.defaults import rounded
 from engine.compat.lineage import Path
 from engine.compat.problem import Problem, error, rewritten, warning
 from engine.compat.profile import Build
 from engine.config import paths
-from engine.config.kinds import LONGEST_TTL
+from engine.config.kinds import LONGEST_TTL, OPEN_SOURCE
 from engine.config.model import Entity, Fields
 
 Quirk = Callable[[Fields, list[Problem]], Fields]
@@ -61,6 +62,8 @@ def settler(build: Build, entity_type: str, plugin: str | None) -> Quirk | None:
         return _session if build.release >= (3, 2) else _no_idle_time
     if plugin == "http-log":
         return _log_headers(build)
+    if entity_type not in OPEN_SOURCE:
+        return _numbers
     return {"upstreams": _balancer, "vaults": _vault}.get(entity_type)
 
 
@@ -98,8 +101,14 @@ def _legacy_paths(route: Fields, problems: list[Problem]) -> Fields:
     return route if settled == route else settled
 
 
+def _numbers(fields: Fields, _: list[Problem]) -> Fields:
+    short: Fields = rounded(fields)
+    return short
+
+
 def _balancer(upstream: Fields, problems: list[Problem]) -> Fields:
     """Kong makes `algorithm` and `hash_on` agree, by changing one of them."""
+    upstream = _numbers(upstream, problems)
     algorithm, hash_on = upstream.get("algorithm"), upstream.get("hash_on")
     if algorithm is None:
         upstream = _without(upstream, "algorithm")
