@@ -88,17 +88,14 @@ def _stand_in_note(profile: Profile) -> Finding:
     """Says what is checked without an Enterprise release's own schemas."""
     base = f"the schemas of open-source {str(profile.assumed).removesuffix('-postgres')}"
     if all(schema.get(enterprise.STAND_IN) for schema in profile.schemas.plugins.values()):
-        message = f"Only {base} and Enterprise's known additions and defaults are at hand"
-        hint = (
-            "The config of Enterprise plugins is not checked, and an unknown field is only a "
-            "warning. For more, give that release's plugin schemas: --against RELEASE=FOLDER."
-        )
+        message = f"The config of Enterprise plugins is not checked. The rest is checked by {base}"
     else:
-        message = f"Plugins are checked by the given schemas, and other entities by {base},"
-        hint = "An unknown field outside a plugin is only a warning."
+        message = f"Plugins are checked by the given schemas. The rest is checked by {base}"
+    message += f" and the known changes in {profile.build.label}."
     if profile.build.release > enterprise.NEWEST:
-        hint += " No change after {}.{} is known.".format(*enterprise.NEWEST)
-    return Finding("note", "not-checked", f"{message} for {profile.build.label}", hint)
+        message += " No change after {}.{} is known.".format(*enterprise.NEWEST)
+    hint = "--against RELEASE=FOLDER takes plugin schemas. A live gateway gives all its own."
+    return Finding("note", "not-checked", message, hint)
 
 
 def combine(config: Config, verdicts: Sequence[tuple[Profile, Sequence[str], Verdict]]) -> Report:

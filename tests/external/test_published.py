@@ -39,7 +39,6 @@ WRONG_EXAMPLES = {
     "3.15/ai-proxy-advanced/xai-image-generation": "it has `genai_category` inside a target",
     "3.15/ai-proxy*/video-generation-openai": "`seconds` and `size` are not options of a model",
 }
-MADE_UP_BY_KONG = {"config.cache_tokens_salt", "config.namespace", "config.provision_key"}
 # decK's files that are not a whole, valid config for these releases.
 WRONG_FILES = {
     "*/lint/*": "it is a lint rule, a lint result or an OpenAPI document",
@@ -115,6 +114,13 @@ def examples(release):
     return {f"{release}/{name}": p for name, p in found.items() if p["name"] in known}
 
 
+def made_up_by_kong(release):
+    """A DB-less gateway gives these a new random value each time that it loads a config."""
+    schemas = profile(release).schemas
+    configs = [schemas.of("plugins", name).fields["config"].fields for name in schemas.plugins]
+    return {f"config.{n}" for own in configs for n, field in own.items() if field.rules.get("auto")}
+
+
 def matching(names, patterns):
     return {name for name in names if any(fnmatch(name, pattern) for pattern in patterns)}
 
@@ -162,7 +168,7 @@ async def test_after_a_push_of_the_examples_another_plans_nothing(
             gateway.run.config = replace(gateway.run.config, hash=uuid4().hex)
             again = await (await bench.ready(**options)).plan_push([])
             changed = {f.path for group in again.sets for c in group.changes for f in c.fields}
-            assert changed <= MADE_UP_BY_KONG
+            assert changed <= made_up_by_kong(release)
     print(f"{release}{mode}: {pushed} examples pushed")
     assert pushed == len(good)
 

@@ -20,7 +20,7 @@ def test_without_schemas_it_tells_what_changes_and_what_is_not_checked(kongtui, 
     assert result.code == 0
     text = " ".join(result.text.split())
     assert "the route takes only HTTPS" in text
-    assert "schemas of open-source 3.9" in text
+    assert "The config of Enterprise plugins is not checked" in text
 
 
 @pytest.mark.parametrize(
