@@ -61,6 +61,7 @@ class RolloutOptions:
     proxy_port: int | None = None
     allow_deletes: bool = False
     adopt: bool = False
+    isolate: bool = False
     force: bool = False
 
 

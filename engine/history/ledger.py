@@ -10,6 +10,7 @@ Gap = Literal["", "missed", "unwatched"]
 
 KEPT_REVISIONS = 100
 KEPT_HASHES = 4000
+KEPT_HELD = 200
 KEPT_EVENTS = 2000
 
 
@@ -35,6 +36,16 @@ class Override(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     file: str | None = None
     line: int | None = None
     """Where the entity was when a source was last at hand."""
+
+
+class Held(msgspec.Struct, frozen=True, kw_only=True):
+    """An entity, or a file, of the source that isolation holds back. Its text is masked."""
+
+    type: str
+    name: str
+    kept: Literal["last-valid", "absent"]
+    because: str
+    since: float
 
 
 class Revision(msgspec.Struct, frozen=True, kw_only=True):
@@ -73,6 +84,11 @@ class Revision(msgspec.Struct, frozen=True, kw_only=True):
     overrides: tuple[Override, ...] = ()
     base: str | None = None
     """The digest of the config under its overrides. None if that is its own."""
+    files: str | None = None
+    """If its source had several files, the digest of a body that says which file had what."""
+    held: tuple[Held, ...] = ()
+    """The first few of what was held back of its source."""
+    held_count: int = 0
 
     @property
     def source_digest(self) -> str | None:
@@ -154,6 +170,9 @@ class Ledger(msgspec.Struct, kw_only=True):
     """Databases whose sync has begun and not ended."""
     database_written: float = 0.0
     """When a sync last ended, so that others know to read their databases again."""
+    held: tuple[Held, ...] = ()
+    """What the last push of a source held back, up to `KEPT_HELD`."""
+    held_count: int = 0
     following: Following | None = None
     synced: dict[str, str] = {}
     """A gateway -> its node id, if it was seen in sync since the last rollout began."""
@@ -238,7 +257,7 @@ class Ledger(msgspec.Struct, kw_only=True):
 
     def digests(self) -> set[str]:
         """The bodies that must be kept."""
-        return {digest for r in self.revisions for digest in (r.digest, r.base) if digest}
+        return {digest for r in self.revisions for digest in (r.digest, r.base, r.files) if digest}
 
 
 def _current(pause: Pause | None, now: float) -> Pause | None:

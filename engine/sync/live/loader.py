@@ -25,7 +25,7 @@ class Loader:
             return reading
         config = await self._secrets.noted_in(reading.config)
         self._secrets.remember(config)
-        return Reading(config, await self._secrets.masked(reading.findings, config))
+        return Reading(config, await self._secrets.masked(reading.findings, config), files=files)
 
     async def _shapes_for(self, plugins: frozenset[str]) -> Shapes:
         """Only a custom plugin's own schema can tell its text from its numbers."""

@@ -1,9 +1,11 @@
 """A source's files as a config, with what is wrong in them."""
 
 import asyncio
+import hashlib
 import os
 from collections.abc import Awaitable, Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 
 from engine.config.finding import Finding, errors, worst_first
 from engine.config.load import SourceFile, Unreadable, build, parse
@@ -22,10 +24,18 @@ class Reading:
     findings: tuple[Finding, ...] = ()
     error: BadInput | None = None
     missing: bool = False
+    files: Sequence[SourceFile] = field(default=(), repr=False)
 
     @property
     def whole(self) -> Config | None:
         return None if errors(self.findings) else self.config
+
+    @cached_property
+    def version(self) -> str:
+        """The config's digest. If it has errors, a digest of the files."""
+        if self.whole is not None:
+            return self.whole.digest
+        return hashlib.sha256(b"\0".join(file.data for file in self.files)).hexdigest()
 
     def findings_with(self, more: Iterable[Finding]) -> tuple[Finding, ...]:
         """Its own and a check's. A field that the loader faulted needs no second error."""
@@ -42,6 +52,6 @@ async def load(
         draft = await asyncio.to_thread(parse, files, os.environ)
         loaded = await asyncio.to_thread(build, draft, await shapes_for(draft.plugins), workspace)
     except Unreadable as error:
-        return Reading(None, tuple(error.findings), error)
+        return Reading(None, tuple(error.findings), error, files=files)
     await asyncio.to_thread(lambda: loaded.config.digest)
-    return Reading(loaded.config, tuple(loaded.findings))
+    return Reading(loaded.config, tuple(loaded.findings), files=files)
