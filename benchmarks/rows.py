@@ -4,7 +4,7 @@ import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from benchmarks import configs, console, database, gate, idle, writes
+from benchmarks import configs, console, database, gate, idle, scraping, writes
 from benchmarks.common import Figure, Setup
 from kongtui import process
 
@@ -19,6 +19,7 @@ ROWS: dict[str, Callable[[Setup], Iterator[Figure]]] = {
     "keys": console.keys,
     "idle": idle.idle,
     "gate": gate.gate,
+    "scraping": scraping.scraping,
 }
 
 

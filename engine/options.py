@@ -58,6 +58,10 @@ class RolloutOptions:
     """Gateways per wave. None picks a share of the fleet."""
     bake: float = 0.0
     probes: tuple[Probe, ...] = ()
+    traffic_gate: bool | None = None
+    """None leaves it to the console, which turns it on where there are metrics."""
+    expect: tuple[str, ...] = ()
+    """Kinds of impact that the traffic gate must not hold against a change."""
     proxy_port: int | None = None
     allow_deletes: bool = False
     adopt: bool = False

@@ -99,6 +99,20 @@ def status(**_: Any) -> None:
 
 
 @kongtui.command()
+@flag("--window", type=Duration(), default="5", help="How long to count. Default: 5s.")
+@flag(
+    "--gateway", multiple=True, type=Listed(), metavar="NAME", help="Only these gateways. Repeats."
+)
+@flags.output
+@flags.finding
+def traffic(**_: Any) -> None:
+    """Show each route's requests, errors and latency, from Kong's Prometheus plugin."""
+    from kongtui.traffic import traffic
+
+    _run(traffic, read_only=True)
+
+
+@kongtui.command()
 @flags.source
 @flag(
     "--against",

@@ -170,6 +170,18 @@ def _workspace(name: str | None) -> str | None:
     return name if name and name != "default" else None
 
 
+def _expected(kinds: tuple[str, ...]) -> tuple[str, ...]:
+    if not kinds:
+        return ()
+    from engine.routing.effects import KINDS  # Slow to import, and seldom needed.
+
+    if unknown := [kind for kind in kinds if kind not in KINDS]:
+        raise click.UsageError(
+            f"--expect does not know {unknown[0]!r}. It takes {', '.join(KINDS)}."
+        )
+    return kinds
+
+
 def _rollout(given: Values) -> RolloutOptions:
     probes = [probe(text) for text in given.get("probe", ()) if text.strip()]
     probes += probes_in(given["probes"]) if given.get("probes") else []
@@ -178,6 +190,8 @@ def _rollout(given: Values) -> RolloutOptions:
         wave=given.get("wave"),
         bake=given.get("bake", 0.0),
         probes=tuple(probes),
+        traffic_gate=given.get("traffic_gate"),
+        expect=_expected(split(given.get("expect", ()))),
         proxy_port=given.get("proxy_port"),
         allow_deletes=given.get("allow_deletes", False),
         adopt=given.get("adopt", False),

@@ -17,16 +17,32 @@ from typing import Any
 from engine.errors import BadInput
 from engine.options import AdminOptions, ClusterOptions, Options, RolloutOptions
 from engine.simulator.gateway import Database, Gateway
+from engine.simulator.proxy import DEAD_PORT
 from engine.simulator.server import Server
+from engine.simulator.wire import Row
 from tui.keys import DemoAction
 from tui.loop_thread import LoopThread
 
 PROFILES = ("3.9", "3.4", "3.9-postgres", "3.9", "2.8")
 MOST_DATABASE_NODES = 3
 DOWN_SECONDS = 3
-BAKE_SECONDS = 1.5
+BAKE_SECONDS = 2.0
 POLLS_A_SECOND = 300
+REQUESTS_EACH = 150
+REQUESTS_IN_ALL = 1000
+"""A second, for one gateway and for the fleet."""
 API_KEY = "demo-mobile-key"
+CLIENTS = {
+    ("/orders", API_KEY): 40,
+    ("/orders", "an-expired-key"): 1,
+    ("/orders/42/status", ""): 12,
+    ("/catalog", ""): 30,
+    ("/checkout", ""): 15,
+    ("/favicon.ico", ""): 2,
+}
+"""A path and a key, and their share of the requests."""
+MILLISECONDS = {"orders": 35, "catalog": 8, "checkout": 140}
+SICK_TARGET = "orders-b.shop.svc:8080"
 CONFIG = f"""\
 _format_version: "3.0"
 services:
@@ -62,6 +78,13 @@ services:
       - name: checkout
         paths: [/checkout]
         path_handling: v1
+plugins:
+  - name: prometheus
+    config:
+      status_code_metrics: true
+      latency_metrics: true
+      bandwidth_metrics: true
+      upstream_health_metrics: true
 upstreams:
   - name: orders-pool
     targets:
@@ -96,19 +119,35 @@ def _gateways(count: int) -> Iterator[Gateway]:
 
 
 async def _traffic(gateways: list[Gateway]) -> None:
-    """Clients come in waves, and most stay away from a gateway that fails their orders."""
-    chance = random.Random(0)
+    """Clients come in waves. Each request meets the gateway's real config."""
+    chance, owed = random.Random(0), [0.0] * len(gateways)
+    usual = min(REQUESTS_EACH, REQUESTS_IN_ALL / len(gateways))
     tick = max(0.1, len(gateways) / 1000)
     while True:
         for index, gateway in enumerate(gateways):
-            reply = await gateway.handle("proxy", "GET", "/orders", {"apikey": API_KEY})
-            rate = 260 + 110 * math.sin(time.time() / 3 + index) + chance.uniform(-60, 60)
-            gateway.run.total_requests += round(rate * tick * (1 if reply.status == 200 else 0.1))
+            owed[index] += usual * tick * (1 + 0.3 * math.sin(time.time() / 3 + index))
+            requests, owed[index] = divmod(owed[index], 1)
+            for path, key in chance.choices(list(CLIENTS), list(CLIENTS.values()), k=int(requests)):
+                await gateway.handle("proxy", "GET", path, {"apikey": key})
         await asyncio.sleep(tick)
 
 
+def _backends(gateway: Gateway, down: set[str]) -> Callable[[Row], tuple[int, int]]:
+    """Each fails now and then. A target that is `down` always does, until it is drained."""
+    chance = random.Random(gateway.hostname)
+
+    def answer(service: Row) -> tuple[int, int]:
+        targets = [t["target"] for t in gateway.tables["targets"].values() if t["weight"]]
+        if service["host"] == "orders-pool" and targets and chance.choice(targets) in down:
+            return 502, 2
+        usual = MILLISECONDS.get(service["name"], 20)
+        return 500 if chance.random() < 0.003 else 200, round(usual * chance.lognormvariate(0, 0.5))
+
+    return answer
+
+
 @asynccontextmanager
-async def _fleet(count: int) -> AsyncIterator[list[Server]]:
+async def _fleet(count: int, down: set[str]) -> AsyncIterator[list[Server]]:
     # Each gateway has three listeners, and both ends of the console's connection are here too.
     needed, allowed = 6 * count + 100, resource.getrlimit(resource.RLIMIT_NOFILE)[0]
     if needed > allowed != resource.RLIM_INFINITY:
@@ -116,6 +155,8 @@ async def _fleet(count: int) -> AsyncIterator[list[Server]]:
         raise BadInput(message, "Ask for fewer gateways, or raise `ulimit -n`.")
     async with AsyncExitStack() as stack:
         servers = [await stack.enter_async_context(Server(g)) for g in _gateways(count)]
+        for server in servers:
+            server.gateway.backend = _backends(server.gateway, down)
         traffic = asyncio.create_task(_traffic([server.gateway for server in servers]))
         stack.callback(traffic.cancel)
         yield servers
@@ -124,7 +165,8 @@ async def _fleet(count: int) -> AsyncIterator[list[Server]]:
 class _Mishaps:
     """Each does only what a colleague or a cluster might, and leaves the rest to the engine."""
 
-    def __init__(self, servers: list[Server], source: Path) -> None:
+    def __init__(self, servers: list[Server], source: Path, down: set[str]) -> None:
+        self._down = down
         self._source = source
         self._dbless = cycle(server for server in servers if not server.gateway.database)
         self._text = CONFIG
@@ -144,6 +186,8 @@ class _Mishaps:
             action("4", "restart", "Restart a gateway, which loses its config.", self.restart),
             action("5", "drift", "Change a gateway behind kongtui's back.", self.drift),
             action("6", "good change", "Mend the source, with a sound change.", self.good),
+            action("7", "dead port", "Point a service at a closed port.", self.dead_port),
+            action("8", "backend", "Make a backend fail, or recover.", self.backend),
         ]
 
     def _edit(self, old: str = "", new: str = "") -> None:
@@ -158,7 +202,17 @@ class _Mishaps:
 
     async def wrong(self) -> str:
         self._edit("paths: [/orders]", "paths: [/odrers]")
-        return "/orders is now /odrers. Kong accepts that, and traffic will fall. r reverts."
+        return "/orders is now /odrers. Kong accepts that. R shows what the traffic gate says."
+
+    async def dead_port(self) -> str:
+        self._edit("checkout.shop.svc:8080", f"checkout.shop.svc:{DEAD_PORT}")
+        return "checkout now points at a closed port. R shows what the traffic gate says."
+
+    async def backend(self) -> str:
+        self._down ^= {SICK_TARGET}
+        if self._down:
+            return f"{SICK_TARGET} now fails, with no change of config. t shows the traffic."
+        return f"{SICK_TARGET} has recovered."
 
     async def conflict(self) -> str:
         self._edit("key_names: [apikey]", "key_names: [apikey]\n              realm: shop")
@@ -196,15 +250,15 @@ class _Mishaps:
 @contextmanager
 def demo_fleet(count: int, options: Options) -> Iterator[tuple[Options, list[DemoAction]]]:
     """A running fleet, the options that reach it, and the demo's keys."""
-    thread, stack = LoopThread("simulator"), AsyncExitStack()
+    thread, stack, down = LoopThread("simulator"), AsyncExitStack(), set[str]()
 
     # Working in the folder lets findings say `kong.yaml`, not a long temporary path.
     with tempfile.TemporaryDirectory(prefix="kongtui-demo-") as folder, chdir(folder):
         try:
-            servers = thread.submit(stack.enter_async_context(_fleet(count))).result()
+            servers = thread.submit(stack.enter_async_context(_fleet(count, down))).result()
             source = Path(folder, "kong.yaml")
             source.write_text(CONFIG)
-            small = count <= 50
+            gated = RolloutOptions(bake=BAKE_SECONDS, traffic_gate=True)
             reaching = replace(
                 options,
                 state_dir=Path(folder, "state"),
@@ -212,13 +266,13 @@ def demo_fleet(count: int, options: Options) -> Iterator[tuple[Options, list[Dem
                 urls=tuple(server.url for server in servers),
                 admin=AdminOptions(),
                 cluster=ClusterOptions(),
-                rollout=RolloutOptions(bake=BAKE_SECONDS) if small else RolloutOptions(wave=250),
+                rollout=gated if count <= 50 else RolloutOptions(wave=250),
                 sources=(source.name,),
                 fleet="demo",
                 interval=max(options.interval, count / POLLS_A_SECOND),
                 sync=not options.read_only,
             )
-            yield reaching, _Mishaps(servers, source).actions(thread)
+            yield reaching, _Mishaps(servers, source, down).actions(thread)
         finally:
             thread.submit(stack.aclose()).result()
             thread.stop()
@@ -228,7 +282,7 @@ async def _serve(count: int) -> None:
     stopping = asyncio.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
         asyncio.get_running_loop().add_signal_handler(number, stopping.set)
-    async with _fleet(count) as servers:
+    async with _fleet(count, set()) as servers:
         print(",".join(server.url for server in servers), flush=True)
         await stopping.wait()
 

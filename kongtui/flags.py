@@ -110,6 +110,12 @@ staging: Callable[[Any], Any] = group(
         help="'[METHOD ][https://][HOST]/PATH=STATUS[; NAME: VALUE]': "
         "a request that updated gateways must pass.",
     ),
+    flag(
+        "--traffic-gate/--no-traffic-gate",
+        default=None,
+        help="Roll back if real requests get worse during the bake, which is then 15s by default.",
+    ),
+    flag("--expect", **_many("KINDS"), help="Impact that the gate must accept, such as unrouted."),
     flag("--probes", type=_FILE, help="A file with a probe on each line."),
     flag("--proxy-port", type=click.IntRange(1, 65535), metavar="PORT", help="Where to probe."),
     flag("--allow-deletes", is_flag=True, help="Allow an empty or much smaller config."),

@@ -1,5 +1,7 @@
 """The commands that change nothing. Each returns whether all is well."""
 
+from dataclasses import replace
+
 import click
 import yaml
 
@@ -69,6 +71,9 @@ async def diff(call: Call) -> bool:
         comparison = Comparison(
             plan.title, plan.sets, unknown, others=plan.others, impact=plan.impact
         )
+
+    if not call.json and (not sides or "fleet" in sides):
+        comparison = replace(comparison, impact=await engine.traffic.sampled(comparison.impact))
 
     def text() -> None:
         say(comparison.title)

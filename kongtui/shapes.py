@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Sequence
+from dataclasses import asdict
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any
 
@@ -96,6 +97,10 @@ def rollout_json(rollout: RolloutView) -> Json:
         "gateways": [
             {"name": delivery.name, "result": delivery.state, "message": delivery.message}
             for delivery in rollout.deliveries
+        ],
+        "traffic": [
+            {**_pick(stage, "stage verdict message"), "routes": list(map(asdict, stage.routes))}
+            for stage in rollout.traffic
         ],
     }
 

@@ -138,6 +138,10 @@ def rollout(outcome: RolloutView, snapshot: Snapshot) -> None:
     if outcome.deliveries:
         rows = ((d.name, d.state, runs.get(d.name), d.message) for d in outcome.deliveries)
         table(("GATEWAY", "RESULT", "RUNS", ""), rows)
+    for stage in outcome.traffic:
+        if stage.verdict != "failed":  # The summary tells of that one.
+            tone = "ok" if stage.verdict == "passed" else "warning"
+            say(f"Traffic gate, {stage.stage}: {stage.verdict}, {stage.message}", tone=tone)
     say(outcome.summary, tone="ok" if outcome.ok else "error")
 
 

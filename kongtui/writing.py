@@ -54,6 +54,8 @@ def _choices(call: Call) -> dict[str, Any]:
 async def carry_out(call: Call, engine: Engine, plan: Plan) -> bool:
     given, snapshot = _choices(call), engine.snapshot()
     asks = not given["yes"] and sys.stdin.isatty()
+    if asks or (plan.kind == "push" and not call.json):  # A script's revert must not wait for it.
+        plan = replace(plan, impact=await engine.traffic.sampled(plan.impact))
     call.spinner.stop()
     if asks or not call.json:
         show.plan(plan, snapshot, err=call.json)
@@ -69,7 +71,7 @@ async def carry_out(call: Call, engine: Engine, plan: Plan) -> bool:
             await engine.poll()  # The question may have stood for long.
         elif not plan.blocked and not given["yes"]:
             raise Refused("There is no terminal to confirm on.", "Give --yes. Nothing was sent.")
-        outcome = await _apply(call, engine, plan, confirmed_deletes=asks)
+        outcome = await _apply(call, engine, plan, asked=asks)
 
     def text() -> None:
         show.findings([finding for finding in outcome.findings if finding not in plan.findings])
@@ -113,7 +115,7 @@ def _confirm(plan: Plan, snapshot: Snapshot) -> None:
         raise Refused("Not confirmed.", "Nothing was sent.")
 
 
-async def _apply(call: Call, engine: Engine, plan: Plan, *, confirmed_deletes: bool) -> RolloutView:
+async def _apply(call: Call, engine: Engine, plan: Plan, *, asked: bool) -> RolloutView:
     given = _choices(call)
 
     def stop() -> None:
@@ -128,7 +130,8 @@ async def _apply(call: Call, engine: Engine, plan: Plan, *, confirmed_deletes: b
         message=given["message"],
         resume=given["resume"],
         keep_paused=given["keep_paused"],
-        allow_deletes=confirmed_deletes,
+        allow_deletes=asked,
+        seen=plan.impact.effects if asked else (),
     )
 
 
@@ -139,6 +142,7 @@ def _progress(rollout: RolloutView | None) -> str:
     done, total = (sum(getattr(d, part) for d in rollout.deliveries) for part in ("done", "total"))
     parts = [f"{number} {state}" for state, number in states.items()]
     parts += [f"{done} of {total} entity writes"] if total else []
+    parts += [stage.message for stage in rollout.traffic[-1:] if not stage.verdict]
     return f"{' '.join(rollout.stages[-1:])} ({rollout.phase}): {', '.join(parts)}"
 
 

@@ -16,11 +16,13 @@ from tui.screens.page import Page
 from tui.screens.plan import PlanScreen
 from tui.screens.rollout import RolloutScreen
 from tui.screens.targets import TargetsScreen
+from tui.screens.traffic import TrafficScreen
 
 PAGES: tuple[type[Page], ...] = (
     Page,
     FleetScreen,
     GatewayScreen,
+    TrafficScreen,
     PlanScreen,
     RolloutScreen,
     HistoryScreen,

@@ -52,7 +52,11 @@ class Link:
         return await self.ask(there)
 
     async def snapshot(self) -> Snapshot:
-        return await self.call(lambda engine: engine.snapshot())
+        def look(engine: "Engine") -> Snapshot:
+            engine.traffic.glance()
+            return engine.snapshot()
+
+        return await self.call(look)
 
     async def find(self, context: str | None) -> Fleet | None:
         """The one fleet of a context, or None if the operator has to choose."""

@@ -15,6 +15,7 @@ from engine.history.journal import Journal
 from engine.history.ledger import Event, Pause
 from engine.history.store import Store
 from engine.options import Options
+from engine.routing.effects import Effect
 from engine.sync.apply import pauses
 from engine.sync.apply.rollout import Order
 from engine.sync.decide import admission
@@ -24,7 +25,9 @@ from engine.sync.decide.following import next_rollout
 from engine.sync.decide.overrides import override_views
 from engine.sync.decide.snapshot import findings_of, gateway_views
 from engine.sync.live.members import Members
+from engine.sync.live.scraper import Scraper
 from engine.sync.plan import Plan
+from engine.sync.planning.traffic import TrafficReader
 from engine.sync.source import Source
 from engine.sync.source.reading import Reading
 from engine.sync.views import Mode, RolloutView, Snapshot
@@ -58,8 +61,10 @@ class Engine:
         self._tasks = tasks = Tasks()
         self._members = members = Members(find, options, tasks)
         self._journal = journal = Journal(store, tasks.wake)
+        self._scraper = scraper = Scraper(members, journal, options.interval)
+        self.traffic = TrafficReader(members, scraper)
         self._reconciler, self._planner, self.inspector = wire(
-            options, tasks, members, journal, source, self._controller_events
+            options, tasks, members, journal, scraper, source, self._controller_events
         )
         self._fleet, self._applier = self._reconciler.fleet, self._reconciler.applier
         self.outlook = self._reconciler.outlook
@@ -81,6 +86,7 @@ class Engine:
     def start(self) -> None:
         """Watch the fleet from now on, and keep or follow it if the options say so."""
         self._reconciler.start()
+        self._tasks.keep("traffic", self._scraper.watch)
 
     def watch_for_move(self, moved: Callable[[], Awaitable[bool]]) -> None:
         self._tasks.start("moved", self._reconciler.watch_for_move, moved)
@@ -144,7 +150,9 @@ class Engine:
             wanted=ledger.get(ledger.wanted),
             last_valid=ledger.get(ledger.last_valid),
             pause=ledger.fleet_pause(fleet.now),
-            gateways=gateway_views(gateways, fleet, findings, self.options.interval),
+            gateways=gateway_views(
+                gateways, fleet, findings, self.options.interval, self._scraper.states()
+            ),
             alerts=(),
             findings=findings,
             checked=reconciler.check.subject,
@@ -184,20 +192,21 @@ class Engine:
         return await self._journal.store.events(limit)
 
     async def plan_push(self, gateways: Sequence[str] = ()) -> Plan:
-        return self._with_caution(await self._planner.push(await self.source(), gateways))
+        return self._to_show(await self._planner.push(await self.source(), gateways))
 
     async def plan_revert(
         self, to: int | None = None, gateways: Sequence[str] = (), keep_targets: bool | None = None
     ) -> Plan:
-        return self._with_caution(await self._planner.revert(to, gateways, keep_targets))
+        return self._to_show(await self._planner.revert(to, gateways, keep_targets))
 
     async def plan_edit(self, edit: Edit) -> Plan:
-        return self._with_caution(await self._planner.edit(edit))
+        return self._to_show(await self._planner.edit(edit))
 
     async def open_for_edit(self, entity: str) -> Editable:
         return await self._planner.open_for_edit(entity)
 
-    def _with_caution(self, plan: Plan) -> Plan:
+    def _to_show(self, plan: Plan) -> Plan:
+        plan = replace(plan, impact=self.traffic.rated(plan.impact))
         return replace(plan, notes=(*plan.notes, self.caution)) if self.caution else plan
 
     async def apply(
@@ -208,6 +217,8 @@ class Engine:
         resume: bool = False,
         keep_paused: bool = False,
         allow_deletes: bool = False,
+        traffic_gate: bool | None = None,
+        seen: Sequence[Effect] = (),
     ) -> RolloutView:
         """Returns when the rollout has ended. `snapshot` shows it meanwhile."""
         write = Write(
@@ -216,6 +227,8 @@ class Engine:
             resume=resume,
             keep_paused=keep_paused,
             allow_deletes=allow_deletes,
+            traffic_gate=traffic_gate,
+            seen=tuple(seen),
             force=self.options.rollout.force,
         )
         try:

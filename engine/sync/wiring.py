@@ -21,6 +21,7 @@ from engine.sync.live.observer import Observer
 from engine.sync.live.outlook import Outlook
 from engine.sync.live.profiles import Profiles
 from engine.sync.live.recorder import Recorder
+from engine.sync.live.scraper import Scraper
 from engine.sync.live.secrets import Secrets
 from engine.sync.loop.autosync import AutoSync
 from engine.sync.loop.following import FollowingRecord
@@ -47,6 +48,7 @@ def wire(
     tasks: Tasks,
     members: Members,
     journal: Journal,
+    scraper: Scraper,
     files: Source | None,
     controller_events: Callable[[], Awaitable[list[ControllerEvent]]],
 ) -> tuple[Reconciler, Planner, Inspector]:
@@ -101,7 +103,7 @@ def wire(
     whole = WholeWriter(journal, profiles, comparer, recorder, force=options.rollout.force)
     database = DatabaseWriter(members, journal, databases, recorder, comparer, secrets)
     writer = Writer(whole, database, journal, checker, comparer, secrets)
-    rollouts = Rollouts(members, writer, Analysis(members, comparer, options), options)
+    rollouts = Rollouts(members, writer, Analysis(members, comparer, options), scraper, options)
     applier = Applier(journal, fleet, Record(journal, members, recorder), rollouts)
 
     autosync = None

@@ -20,6 +20,7 @@ from tui.screens.operations import OperatingPage, write_keys
 from tui.screens.overrides import OverridesScreen
 from tui.screens.rollout import RolloutScreen
 from tui.screens.targets import TargetsScreen
+from tui.screens.traffic import TrafficScreen
 from tui.text import Line, fit, join
 from tui.widgets.banner import AlertClicked, Banner
 from tui.widgets.fleet_table import MANY, SORTS, FleetTable, Grouping
@@ -36,6 +37,7 @@ class FleetScreen(OperatingPage):
     TITLE = "Fleet"
     BINDINGS = keymap(
         *write_keys("the marked gateways, or the fleet"),
+        key("t", "traffic", "traffic", "Show each route's requests and errors.", show=True),
         key("h", "history", "history", "List the revisions, and roll back to one.", show=True),
         key("d", "diff", "diff", "Compare the gateway with its peers or the source.", show=True),
         key("c", "conflicts", "check", "Show the findings for each Kong version.", show=True),
@@ -188,7 +190,7 @@ class FleetScreen(OperatingPage):
         titles = [None, *SORTS, None]
         now = self._table.sorted_by
         title = titles[titles.index(now[0] if now else None) + 1]
-        self._table.sorted_by = (title, title == "REQ/S") if title else None
+        self._table.sorted_by = (title, title in ("REQ/S", "5XX")) if title else None
         self._rearranged()
 
     def action_reverse(self) -> None:
@@ -216,6 +218,9 @@ class FleetScreen(OperatingPage):
     async def action_browse(self) -> None:
         if self.gateway:
             await self.app.push_screen(BrowserScreen(self.gateway.name))
+
+    async def action_traffic(self) -> None:
+        await self.app.push_screen(TrafficScreen(self.gateway.name if self.gateway else None))
 
     async def action_history(self) -> None:
         await self.app.push_screen(HistoryScreen(self.targets()))

@@ -64,6 +64,9 @@ class PlanScreen(FleetPage):
         key("m", "message", "message", "Say why, for the history and the event log.", show=True),
         key("t", "targets", "targets", "In a revert, keep or restore upstream targets.", show=True),
         key("u", "ending", "pause", "In a paused fleet, end the pause or keep it.", show=True),
+        key(
+            "w", "gate", "traffic gate", "Turn the traffic gate on or off for this push.", show=True
+        ),
         key("ctrl+r", "replan", "plan again", "Make the plan again from how things are now."),
         *SIDEWAYS_KEYS,
     )
@@ -74,6 +77,7 @@ class PlanScreen(FleetPage):
         self.keep_targets: bool | None = None
         self._plan: Plan | None = None
         self._failed = False
+        self._gate = self.app.options.rollout.traffic_gate
         self._message = ""
         self._ends_pause = False
         self.main = self._changes = Changes()
@@ -131,6 +135,9 @@ class PlanScreen(FleetPage):
             lines.append([(choice, ""), ("  u", "key"), (" change", "")])
         if self._resumes(plan) and plan.pause in plan.lifts and self.snapshot.next_rollout:
             lines.append(words.said(words.LEVELS["warning"], self.snapshot.next_rollout))
+        if plan.staged and (self._gate or any(g.traffic for g in self.snapshot.gateways)):
+            choice = "on: it rolls back if requests get worse." if self._gated(plan) else "off."
+            lines.append([(f"Traffic gate {choice}", ""), ("  w", "key"), (" change", "")])
         if self._message:
             lines.append([("Message: ", "dim"), (self._message, "")])
         self._question.show(lines)
@@ -143,8 +150,20 @@ class PlanScreen(FleetPage):
     def _resumes(self, plan: Plan) -> bool:
         return self._ends_pause if self._has_choice(plan) else plan.needs_resume
 
+    def _gated(self, plan: Plan) -> bool:
+        """An edit is an emergency fix, and does not wait for a bake unless it is told to."""
+        if self._gate is not None:
+            return self._gate
+        return plan.kind == "push" and any(gateway.traffic for gateway in self.snapshot.gateways)
+
+    def action_gate(self) -> None:
+        self._gate = not (self._plan and self._gated(self._plan))
+        self.update()
+
     def why_not(self, action: str) -> str | None:
         plan = self._plan
+        if action == "gate":
+            return None if plan and plan.staged else "Only a push in stages has a traffic gate."
         if action == "ending":
             return None if self._has_choice(plan) else "No pause of the fleet is in the way."
         if action not in ("confirm", "message", "targets"):
@@ -163,6 +182,8 @@ class PlanScreen(FleetPage):
         return None
 
     def offers(self, binding: Binding) -> bool:
+        if binding.action == "gate":
+            return not self.why_not("gate") and any(g.traffic for g in self.snapshot.gateways)
         return binding.show and not (
             binding.action in ("targets", "ending") and self.why_not(binding.action)
         )
@@ -210,6 +231,7 @@ class PlanScreen(FleetPage):
 
     async def _apply(self, plan: Plan) -> None:
         message, resume = self._message, self._resumes(plan)
+        gated = self._gated(plan)
         rollout = RolloutScreen(
             lambda engine: engine.apply(
                 plan,
@@ -217,6 +239,8 @@ class PlanScreen(FleetPage):
                 resume=resume,
                 keep_paused=not resume,
                 allow_deletes=bool(plan.guards),
+                traffic_gate=gated,
+                seen=plan.impact.effects,
             )
         )
         app = self.app

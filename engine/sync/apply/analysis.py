@@ -1,16 +1,25 @@
 """Whether gateways are well on a config that they have just taken."""
 
 import asyncio
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
+from engine.config.finding import Finding
 from engine.config.model import Config
 from engine.kong.failures import GatewayError
 from engine.kong.probes import Prober
-from engine.options import Options
+from engine.options import Options, Probe
+from engine.routing.kong import Kong
+from engine.routing.table import RouteTable
+from engine.sync.decide.probes import concerns, failed_before
+from engine.sync.decide.waves import LARGEST_WAVE
 from engine.sync.live.compare import Comparer
 from engine.sync.live.members import Members
 from engine.sync.live.poller import Gateway
+from engine.sync.plan import Plan
+
+Excused = dict[Gateway, set[Probe]]
 
 _GRACE = 3.0
 _RETRY = 0.5
@@ -20,6 +29,12 @@ _RESTART_POLLS = 10
 @dataclass(frozen=True)
 class AnalysisResult:
     problem: str | None = None
+
+
+def switch_time(gateways: Sequence[Gateway], config: Config) -> float:
+    """Kong's workers serve the old routes for a moment, which would pass a check falsely."""
+    lag = max((gateway.node.lag for gateway in gateways if gateway.node), default=0)
+    return lag + 0.5 + len(config) / 10_000
 
 
 class Analysis:
@@ -36,14 +51,54 @@ class Analysis:
         probed = [(g.target, g.node) for g in gateways if g.node and g.serves_traffic]
         await self._prober.require_proxies(probed)
 
+    @property
+    def probe_answers(self) -> Counter[int]:
+        return self._prober.answers
+
+    async def probe_before(
+        self, gateways: Sequence[Gateway], plan: Plan
+    ) -> tuple[Excused, list[Finding]]:
+        """Probes that fail already. Those that the change has nothing to do with are excused."""
+        excused: Excused = {}
+        groups: defaultdict[tuple[Probe, str, bool], list[str]] = defaultdict(list)
+        tables: dict[Kong, RouteTable] = {}
+        verdicts: dict[tuple[Kong, Probe, str], bool] = {}
+        # An empty gateway answers 404 to everything, which is no news.
+        asked = [g for g in gateways if self._probes and g.serves_traffic and not g.empty]
+        for start in range(0, len(asked), LARGEST_WAVE):
+            wave = asked[start : start + LARGEST_WAVE]
+            for gateway, failing in zip(
+                wave, await asyncio.gather(*map(self._failing, wave)), strict=True
+            ):
+                for probe, got in failing.items():
+                    counts, config = True, plan.config
+                    if config is not None and (profile := gateway.profiles.get(config.digest)):
+                        kong = Kong.of(profile)
+                        table = tables.setdefault(kong, RouteTable(config, kong))
+                        if (kong, probe, got) not in verdicts:
+                            verdict = await asyncio.to_thread(concerns, plan, table, probe, got)
+                            verdicts[kong, probe, got] = verdict
+                        counts = verdicts[kong, probe, got]
+                    groups[probe, got, counts].append(gateway.name)
+                    if not counts:
+                        excused.setdefault(gateway, set()).add(probe)
+        return excused, [failed_before(*group, tuple(names)) for group, names in groups.items()]
+
+    async def _failing(self, gateway: Gateway) -> dict[Probe, str]:
+        return await self._prober.failing(gateway.target, gateway.node) if gateway.node else {}
+
     async def wait_for_switch(self, gateways: Sequence[Gateway], config: Config) -> None:
-        """Kong's workers serve the old routes for a moment, which would pass a probe falsely."""
         if self._probes and gateways:
-            delay = max(gateway.node.lag if gateway.node else 0 for gateway in gateways)
-            await asyncio.sleep(delay + 0.5 + len(config) / 10_000)
+            await asyncio.sleep(switch_time(gateways, config))
 
     async def of(
-        self, gateway: Gateway, config: Config, *, was_ready: bool, patient: bool
+        self,
+        gateway: Gateway,
+        config: Config,
+        *,
+        was_ready: bool,
+        patient: bool,
+        excused: Collection[Probe],
     ) -> AnalysisResult:
         """`patient` is for a config that a canary runs well: a pod then gets time to restart."""
         loop = asyncio.get_running_loop()
@@ -58,7 +113,9 @@ class Analysis:
                 break
             await asyncio.sleep(_RETRY)
         if not problem and self._probes and gateway.node and gateway.serves_traffic:
-            problem = await self._prober.first_failure(gateway.target, gateway.node, grace=_GRACE)
+            problem = await self._prober.first_failure(
+                gateway.target, gateway.node, grace=_GRACE, skip=excused
+            )
         # A pod that is scaled away in the middle says nothing of the config.
         self._members.update()
         return AnalysisResult(problem if gateway in self._members else None)

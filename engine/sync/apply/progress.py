@@ -4,11 +4,11 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import replace
 
-from engine.config.finding import Finding
+from engine.config.finding import Finding, worst_first
 from engine.sync.apply.attempt import Attempt
 from engine.sync.live.poller import Gateway
 from engine.sync.plan import Plan
-from engine.sync.views import Delivery, DeliveryState, Phase, RolloutView
+from engine.sync.views import Delivery, DeliveryState, Phase, RolloutView, StageTraffic
 
 _FIRST: dict[str, DeliveryState] = {"write": "waiting", "unchanged": "unchanged", "skip": "skipped"}
 
@@ -24,6 +24,8 @@ class Progress:
         self.revision = (plan.revision.number or None) if plan.revision else None
         self.phase: Phase = "sending"
         self.bake_until: float | None = None
+        self.traffic: dict[int, StageTraffic] = {}
+        self.warnings: list[Finding] = []
         self.outcome: RolloutView | None = None
 
     def state(self, gateway: Gateway) -> DeliveryState:
@@ -57,12 +59,26 @@ class Progress:
         for name in self.names("waiting"):
             self.set(name, "skipped", f"nothing was sent: {why}")
 
+    def set_traffic(self, result: StageTraffic) -> None:
+        """Of the stage that has begun last."""
+        self.traffic[len(self._stages)] = result
+
+    def caveats(self) -> str:
+        """What a rollout that landed did not prove, to follow its summary."""
+        unsure = [s for s in self.traffic.values() if s.verdict == "inconclusive"]
+        stages = f" in {len(unsure)} of {len(self.traffic)} stages" * (len(self.traffic) > 1)
+        gate = [f"The traffic gate was inconclusive{stages}: {s.message}" for s in unsure[:1]]
+        probes = [f"The {finding.message}" for finding in self.warnings[:1]]
+        return "".join(f". {text.rstrip('.')}" for text in (*probes, *gate))
+
     def tally(self) -> str:
         counts = Counter(delivery.state for delivery in self._deliveries.values())
         return ", ".join(f"{count} {state}" for state, count in counts.items())
 
     def finish(self, ok: bool, summary: str, findings: tuple[Finding, ...]) -> RolloutView:
         self.phase, self.bake_until = "done", None
+        self.traffic = {number: s for number, s in self.traffic.items() if s.verdict}
+        findings = worst_first([*findings, *self.warnings]) if self.warnings else findings
         self.outcome = replace(self.view(), ok=ok, summary=summary, findings=findings)
         return self.outcome
 
@@ -82,5 +98,11 @@ class Progress:
         )
         stages = tuple(self._stages)
         return RolloutView(
-            self._plan.kind, self.revision, stages, self.phase, self.bake_until, deliveries
+            self._plan.kind,
+            self.revision,
+            stages,
+            self.phase,
+            self.bake_until,
+            deliveries,
+            traffic=tuple(self.traffic.values()),
         )

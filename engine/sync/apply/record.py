@@ -106,6 +106,7 @@ class Record:
         write, revision, progress = begun.write, begun.revision, rollout.progress
         plan, outcome = write.plan, outcome_of(write.plan, revision, rollout)
         name, summary = outcome.name, outcome.summary
+        summary += progress.caveats() if name in ("done", "partial") else ""
         try:
             await self._store(lambda ledger: _end(ledger, begun, rollout, outcome))
         except Refused as lost:

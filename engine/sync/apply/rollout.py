@@ -10,15 +10,18 @@ from engine.config.model import Config
 from engine.errors import KongtuiError, Refused
 from engine.kong.rejections import Rejected
 from engine.options import Options
-from engine.sync.apply.analysis import Analysis
+from engine.sync.apply.analysis import Analysis, Excused, switch_time
 from engine.sync.apply.gate import Gate
 from engine.sync.apply.progress import Progress
+from engine.sync.apply.traffic_gate import TrafficGate
 from engine.sync.apply.writer import Writer
 from engine.sync.decide import waves
 from engine.sync.decide.admission import Skipped
+from engine.sync.decide.foresee import foresee
 from engine.sync.live.members import Members
 from engine.sync.live.poller import Gateway
-from engine.sync.views import Result
+from engine.sync.live.scraper import Scraper
+from engine.sync.views import Result, StageTraffic
 from engine.sync.words import cause
 from engine.tasks import log
 
@@ -34,22 +37,36 @@ class Rollouts:
     members: Members
     writer: Writer
     analysis: Analysis
+    scraper: Scraper
     options: Options
 
     def new(self, gate: Gate) -> "Rollout":
-        return Rollout(gate, self.members, self.writer, self.analysis, self.options)
+        write, options, traffic = gate.write, self.options.rollout, None
+        watched = options.traffic_gate if write.traffic_gate is None else write.traffic_gate
+        if watched and write.plan.staged:
+            foreseen = foresee(write.plan, options.expect, write.seen)
+            traffic = TrafficGate(self.members, self.scraper, foreseen, options.bake)
+        return Rollout(gate, self.members, self.writer, self.analysis, traffic, self.options)
 
 
 class Rollout:
     """Runs with the lock held. It writes to gateways, and leaves history to `Record`."""
 
     def __init__(
-        self, gate: Gate, members: Members, writer: Writer, analysis: Analysis, options: Options
+        self,
+        gate: Gate,
+        members: Members,
+        writer: Writer,
+        analysis: Analysis,
+        traffic: TrafficGate | None,
+        options: Options,
     ) -> None:
         self._gate = gate
         self._members = members
         self._writer = writer
         self._analysis = analysis
+        self._traffic = traffic
+        self._excused: Excused = {}
         self._options = options.rollout
         self._interval = options.interval
         self._plan = gate.write.plan
@@ -130,6 +147,7 @@ class Rollout:
         configs = self.configs
         self._was_ready = {g.name for g in configs if g.target.pod and g.target.pod.ready}
         if self._plan.staged:
+            await self._probe_before()
             await self._probe_unchanged()
             await self._in_stages()
             await self._catch_up()
@@ -143,6 +161,14 @@ class Rollout:
         if self._plan.staged:
             self.failure = self.failure or problem
         return problem
+
+    async def _probe_before(self) -> None:
+        """A gateway that has an unproven config already cannot show how things were before."""
+        plan = self._plan
+        proven = plan.revision and plan.revision.outcome == "valid"
+        names = self.progress.names("unchanged") if proven else []
+        gateways = [*self.configs, *filter(None, map(self._members.get, names))]
+        self._excused, self.progress.warnings = await self._analysis.probe_before(gateways, plan)
 
     async def _probe_unchanged(self) -> None:
         """Those that took it in a rollout which was cut short have not been probed yet."""
@@ -165,7 +191,15 @@ class Rollout:
             stage, canary = waves.next_stage(profiles, proven, size, canary=self._options.canary)
             waiting = [gateway for gateway in waiting if gateway not in stage]
             number += not canary
-            self.progress.begin_stage("canary" if canary else f"wave {number}", stage)
+            title = "canary" if canary else f"wave {number}"
+            self.progress.begin_stage(title, stage)
+            if self._traffic:
+                self.progress.phase, self._promoted = "verifying", False
+                skipped = filter(None, map(self._members.get, self.progress.names("skipped")))
+                await self._traffic.prepare(
+                    title, stage, [*waiting, *skipped], self._wait, self._on_traffic
+                )
+                self.progress.phase = "sending"
             self._canaries |= {gateway for gateway in stage if profiles[gateway] not in proven}
             await asyncio.gather(*(self._send(g, unproven=g in self._canaries) for g in stage))
             applied = [g for g in stage if self.progress.state(g) == "applied"]
@@ -188,7 +222,34 @@ class Rollout:
             await asyncio.gather(*map(self._send, late))
 
     async def _prove(self, gateways: Sequence[Gateway], config: Config) -> None:
-        progress, bake, loop = self.progress, self._options.bake, asyncio.get_running_loop()
+        if not self._traffic:
+            await self._bake(gateways, config, self._options.bake)
+            return
+        switch, bake = switch_time(gateways, config), self._traffic.bake
+        probes = self._analysis.probe_answers
+        async with self._traffic.judging(
+            gateways, switch + bake, probes, self._goes_on, self._on_traffic
+        ):
+            # With probes, the bake begins only after the switch anyway.
+            await self._bake(
+                gateways, config, bake + switch * bool(bake and not self._options.probes)
+            )
+
+    def _on_traffic(self, result: StageTraffic) -> None:
+        self.progress.set_traffic(result)
+        if result.verdict == "failed":
+            self.failure = self.failure or f"Traffic gate, {result.stage}: {result.message}"
+
+    async def _wait(self, seconds: float) -> None:
+        loop = asyncio.get_running_loop()
+        end = loop.time() + seconds
+        while (left := end - loop.time()) > 0:
+            if self._promoted or not await self._goes_on():
+                return
+            await asyncio.sleep(min(_TICK, left))
+
+    async def _bake(self, gateways: Sequence[Gateway], config: Config, bake: float) -> None:
+        progress, loop = self.progress, asyncio.get_running_loop()
         progress.phase, self._promoted = "verifying", False
         progress.set_all(gateways, "probing" if self._options.probes else "applied")
         await self._analysis.wait_for_switch(gateways, config)
@@ -225,7 +286,13 @@ class Rollout:
         """Pods restart for many reasons. Only a second restart counts against the config."""
         ready, patient = gateway.name in self._was_ready, gateway not in self._canaries
         problem = (
-            await self._analysis.of(gateway, config, was_ready=ready, patient=patient)
+            await self._analysis.of(
+                gateway,
+                config,
+                was_ready=ready,
+                patient=patient,
+                excused=self._excused.get(gateway, ()),
+            )
         ).problem
         if not (problem and self._restarted(gateway)):
             return problem

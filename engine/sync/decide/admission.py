@@ -7,6 +7,7 @@ from typing import Literal
 from engine.errors import Refused, read_only_refusal
 from engine.history import store
 from engine.history.ledger import Ledger, Pause
+from engine.routing.effects import Effect
 from engine.sync.decide import desired
 from engine.sync.decide.state import FleetState, LiveState
 from engine.sync.plan import Plan
@@ -40,6 +41,10 @@ class Write:
     """It lands in a paused fleet, which stays paused."""
     allow_deletes: bool = False
     force: bool = False
+    traffic_gate: bool | None = None
+    """None goes by the options."""
+    seen: tuple[Effect, ...] = ()
+    """The impact that a person was shown, and accepted."""
 
     stage: Stage = "start"
     start: Ledger | None = None

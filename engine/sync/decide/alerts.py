@@ -9,6 +9,7 @@ from engine.sync.decide.admission import UNRECOGNISED
 from engine.sync.decide.outlook import ending, outlook_alerts
 from engine.sync.decide.overrides import barred_source, override_alerts
 from engine.sync.decide.state import FleetState, SourceState
+from engine.sync.decide.traffic import traffic_alerts
 from engine.sync.views import Alert, GatewayView, Remedy, Snapshot
 from engine.sync.words import cause, count, paused_by, some, span
 
@@ -37,6 +38,7 @@ def alerts_of(snapshot: Snapshot, fleet: FleetState, activity: Activity) -> tupl
         *_config(snapshot, fleet.ledger, activity.source),
         *_gateways(snapshot, doubtful=doubtful, rolling=activity.rolling),
         *outlook_alerts(snapshot),
+        *traffic_alerts(snapshot),
         *_holds(snapshot),
         *override_alerts(snapshot.overrides),
         *_warnings(snapshot),

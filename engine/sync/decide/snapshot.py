@@ -1,14 +1,14 @@
 """The fleet at one moment, as the faces draw it."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from engine.config.finding import Finding, errors, merged, worst_first
 from engine.history.ledger import Ledger
 from engine.sync.decide import desired
 from engine.sync.decide.state import FleetState, LiveState, SourceState
 from engine.sync.decide.status import sync_states
-from engine.sync.views import GatewayView, RolloutView, Sync
+from engine.sync.views import GatewayView, RolloutView, Sync, TrafficState
 from engine.sync.words import cause
 
 _HEALTH_ORDER = ("unreachable", "unauthorized", "not-ready", "degraded", "healthy")
@@ -49,7 +49,11 @@ def findings_of(
 
 
 def gateway_views(
-    gateways: Sequence[LiveState], fleet: FleetState, findings: Sequence[Finding], interval: float
+    gateways: Sequence[LiveState],
+    fleet: FleetState,
+    findings: Sequence[Finding],
+    interval: float,
+    traffic: Mapping[str, TrafficState],
 ) -> tuple[GatewayView, ...]:
     ledger, now = fleet.ledger, fleet.now
     states = sync_states(gateways, ledger, managed=fleet.managed)
@@ -98,6 +102,7 @@ def gateway_views(
                 sync_status=gateway.listing.sync_status if gateway.listing else None,
                 pushes=gateway.pushes,
                 fallbacks=gateway.fallbacks,
+                traffic=traffic.get(gateway.name),
             )
         )
     return tuple(sorted(views, key=_rank))

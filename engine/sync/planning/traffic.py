@@ -3,16 +3,20 @@
 import asyncio
 from bisect import bisect_left
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
+from engine.routing.effects import Impact
 from engine.sync.decide.traffic import routes_of
 from engine.sync.decide.window import Window
 from engine.sync.live.members import Members
 from engine.sync.live.meter import HINTS, Meter, window_of
 from engine.sync.live.poller import Gateway
-from engine.sync.live.scraper import Scraper
+from engine.sync.live.scraper import Scraper, can_be_scraped
 from engine.sync.views import TrafficView
 
 _AT_ONCE = 50
+_SAMPLE = 5
+_SHORTEST_SILENCE = 8.0
 
 
 class TrafficReader:
@@ -44,6 +48,33 @@ class TrafficReader:
         windows = await self._twice(gateways, seconds)
         each = [await _view(m.gateway.name, {m: window}) for m, window in windows.items()]
         return await _view(self._members.fleet.name, windows), each
+
+    def rated(self, impact: Impact) -> Impact:
+        """With the fleet's rate for each route that it affects, as far as that is known."""
+        routes = {effect.before.route for effect in impact.effects}
+        serving = self._serving() if routes - {None} else []
+        meters = [
+            meter for meter in map(self._scraper.meter, serving) if self._scraper.is_fresh(meter)
+        ]
+        windows = [meter.recent for meter in meters if meter.recent]
+        if not windows:
+            return impact
+        # The gateways that were read stand for the rest.
+        scale = sum(gateway.answering for gateway in serving) / len(windows)
+        rates = {
+            route: scale * sum(window.requests[route] / window.seconds for window in windows)
+            for route in routes
+            if route
+        }
+        # In a short time, no request says little of a route.
+        sure = all(w.complete and w.seconds >= _SHORTEST_SILENCE for w in windows)
+        return replace(impact, rates={route: rate for route, rate in rates.items() if rate or sure})
+
+    async def sampled(self, impact: Impact) -> Impact:
+        """As `rated`, for a command, which has no readings yet. With metrics, it takes a second."""
+        if any(effect.before.route for effect in impact.effects):
+            await self._twice(list(filter(can_be_scraped, self._serving()))[:_SAMPLE], 1.0)
+        return self.rated(impact)
 
     async def _twice(
         self, gateways: Sequence[Gateway], seconds: float
