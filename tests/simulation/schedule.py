@@ -1,4 +1,4 @@
-"""One random schedule, and what must hold after it."""
+"""One random schedule of changes and faults."""
 
 import asyncio
 import logging
@@ -6,8 +6,10 @@ import random
 
 from engine.simulator import walker
 from engine.simulator.gateway import Database
-from tests.simulation.virtual import VirtualLoop
-from tests.simulation.world import TORN, World, config, version_on
+from tests.simulation.configs import BILLING, config
+from tests.simulation.truth import untruths
+from tests.simulation.virtual import VirtualLoop, now
+from tests.simulation.world import World
 
 DBLESS = ("3.9", "3.9", "3.7", "3.4", "2.8")
 DATABASES = ("3.9-postgres", "3.4-postgres", "2.8-postgres")
@@ -63,7 +65,10 @@ class Schedule:
         # A write that was let through just before is still on its way, and a database sync that
         # is stopped must be undone.
         await asyncio.sleep(0.2)
-        if not (node.gateway.database and world.history()["half_written"]):
+        ledger = world.history()
+        if node.name in ledger["gateway_pauses"] and not (
+            node.gateway.database and ledger["half_written"]
+        ):
             world.paused.add(node.name)
 
     async def resume_gateways(self):
@@ -89,10 +94,9 @@ class Schedule:
             self.world.nodes.remove(self._node())
 
     async def drift(self):
-        gateway, version = self._node().gateway, 1000 + len(self.world.foreign)
+        gateway = self._node().gateway
         if not gateway.database and gateway.profile != "2.8":
-            self.world.foreign.add(version)
-            gateway.load(config(version).encode())
+            self.world.send_foreign(gateway)
 
     async def fault(self):
         gateway = self._node().gateway
@@ -101,99 +105,168 @@ class Schedule:
         gateway.fail(self.random.choice(FAULTS), method=method, path=path, times=times, after=after)
 
     async def crash(self):
-        await self.world.kill_live()
+        await self.world.kill_lives()
         if self.random.random() < 0.7:
             self.world.start_live()
 
     async def crash_in_a_write(self):
-        await self.random.choice((self.edit, self.edit, self.push, self.revert))()
-        for _ in range(60):
-            await asyncio.sleep(0.05)
-            if self.world.history()["intent"]:
-                break
+        await self._until_a_write()
         await asyncio.sleep(self.random.uniform(0, 1.5))
         for process, _ in self.world.operators:
             await process.kill()
         await self.crash()
 
-    async def run(self):
-        world, chance = self.world, self.random
-        for _ in range(chance.randint(2, 4)):
-            world.join(chance.choice(DBLESS))
-        database, profile = Database(), chance.choice(DATABASES)
-        for _ in range(chance.choice([0, 1, 1, 2])):
-            world.join(profile, database)
+    async def _until_a_write(self):
+        await self.random.choice((self.edit, self.edit, self.push, self.revert))()
+        for _ in range(60):
+            await asyncio.sleep(0.05)
+            if self.world.history()["intent"]:
+                break
+
+    def _writer(self):
+        lease = self.world.leases.get("edge")
+        return lease.process if lease else self.world.processes[-1]
+
+    async def second_live(self):
+        if len(self.world.lives) < 2:
+            self.world.start_live()
+
+    async def look_at_billing(self):
+        """The operator presses `f` in a console with --sync, and comes back later."""
+        if live := next((live for live in self.world.lives if live.engine), None):
+            live.bug_in = None
+            await live.start(live.open("billing"))
+            await self.edit()
+            await asyncio.sleep(8)
+            await live.start(live.open("edge"))
+
+    async def freeze_in_a_write(self):
+        """For long enough that its lock passes on, or for less."""
+        await self._until_a_write()
+        await asyncio.sleep(self.random.uniform(0, 1.5))
+        writer, seconds = self._writer(), self.random.choice([4, 12, 25, 25])
+        writer.frozen = (now(), now() + seconds)
+        await asyncio.sleep(min(seconds, 15))
+        await self.push()
+        await asyncio.sleep(max(seconds - 15, 0))
+
+    async def bug_in_a_write(self):
+        await self._until_a_write()
+        self._writer().bug_in = self.random.randrange(60)
+
+    async def store_outage(self):
+        if self.random.random() < 0.6:
+            await self._until_a_write()
+        seconds = self.random.choice([0.5, 3, 10])
+        self.world.store_outage = (now() + seconds, self.random.random() < 0.5)
+
+    async def spoil_an_event(self):
+        self.world.sql("UPDATE events SET data = '{' WHERE id = (SELECT max(id) FROM events)")
+
+    async def odd_replies(self):
+        method, kind = self.random.choice(
+            [("GET", "odd"), ("POST", "odd"), ("POST", "odd-refusal")]
+        )
+        path = "/config" if method == "POST" else self.random.choice(["/status", "/schemas"])
+        seed, times = self.random.randrange(1000), self.random.randint(1, 3)
+        self._node().gateway.fail(kind, method=method, path=path, times=times, seed=seed)
+
+    async def database_outage(self):
+        if databases := [node.gateway for node in self.world.nodes if node.gateway.database]:
+            how = {
+                "after": self.random.randint(0, 4),
+                "seconds": self.random.choice([1.5, 1.5, 40]),
+            }
+            for gateway in databases:
+                gateway.fail("database-outage", method="PUT", path="/", times=1, **how)
+            await self.edit()
+
+    async def set_up(self, *profiles):
+        world, database = self.world, Database()
+        for profile in profiles:
+            world.join(profile, database if profile in DATABASES else None)
+        world.billing.gateway.load(config(BILLING).encode())
         world.save(world.source, self.texts[0])
         world.start_live()
         await asyncio.sleep(30)
+
+    async def steps(self):
         weights = {
             self.edit: 5, self.push: 2, self.revert: 2, self.pause_fleet: 1, self.resume_fleet: 3,
             self.pause_gateway: 1, self.resume_gateways: 1, self.restart: 3, self.outage: 1,
             self.join: 1, self.leave: 1, self.drift: 1, self.fault: 3, self.crash: 1,
-            self.crash_in_a_write: 2,
+            self.crash_in_a_write: 2, self.second_live: 1, self.look_at_billing: 1,
+            self.freeze_in_a_write: 2, self.bug_in_a_write: 2, self.store_outage: 2,
+            self.spoil_an_event: 1, self.odd_replies: 2, self.database_outage: 1,
         }  # fmt: skip
+        chance = self.random
         for step in chance.choices(list(weights), list(weights.values()), k=chance.randint(5, 14)):
             logging.getLogger("kongtui").info("-- %s", step.__name__)
             await step()
             await asyncio.sleep(chance.choice([0.05, 0.3, 1, 1.2, 3, 8]))
-            world.history()
+            self.world.history()
+
+    async def settle(self, seconds):
+        world = self.world
         for node in world.nodes:
             node.gateway.clear_faults()
-        if not world.live:
+        if not world.lives:
             world.start_live()
         for outcome in await asyncio.gather(
             *(t for _, t in world.operators), return_exceptions=True
         ):
             if isinstance(outcome, Exception):
                 raise outcome
-        await asyncio.sleep(75)
+        for process in world.processes:
+            process.bug_in = None
+        await asyncio.sleep(seconds)
         world.violations += untruths(world)
-        await world.kill_live()
+
+    async def reuse_the_addresses(self):
+        world = self.world
+        world.nodes = [
+            n for n in world.nodes if not n.gateway.database and n.gateway.profile != "2.8"
+        ]
+        for node in world.nodes:
+            node.down = False
+            node.gateway.restart()
+            world.send_foreign(node.gateway)
+        await asyncio.sleep(12)
+        if world.nodes and world.history()["last_valid"]:
+            await self._tempt("its gateways are another fleet's")
+
+    async def lose_the_ledger(self):
+        self.world.sql("UPDATE ledgers SET data = '{', version = version + 1 WHERE fleet = 'edge'")
+        await self._tempt("its ledger is lost")
+
+    async def _tempt(self, why_not):
+        self.world.hands_off = why_not
+        self.world.join("3.9")
+        self.world.save(self.world.source, config(len(self.texts)))
+        await asyncio.sleep(12)
+
+    async def run(self):
+        chance = self.random
+        databases = [chance.choice(DATABASES)] * chance.choice([0, 1, 1, 2])
+        await self.set_up(*chance.choices(DBLESS, k=chance.randint(2, 4)), *databases)
+        await self.steps()
+        await self.settle(100)
+        await self.random.choice([self.reuse_the_addresses, self.lose_the_ledger])()
 
 
-def untruths(world):
-    snapshot, ledger = world.engine.snapshot(), world.history()
-    revisions = {r["number"]: r for r in ledger["revisions"]}
-    kept = {(r["number"], r["version"]) for r in revisions.values() if r["outcome"] != "rejected"}
-    yield from (f"r{number} was lost" for number, _ in world.once_valid - kept)
-    yield from (alert.text for alert in snapshot.alerts if "internal error" in alert.text)
-    if ledger["intent"]:
-        yield "a rollout is still on record"
-    views = {view.name: view for view in snapshot.gateways}
-    held = {id(n.gateway.database or n) for n in world.nodes if n.name in ledger["gateway_pauses"]}
-    up = [node for node in world.nodes if not node.down]
-    strangers = {version_on(node.gateway) for node in up} <= {None, *world.foreign}
-    wanted = revisions[ledger["wanted"]]
-    for node in up:
-        view, running = views[node.name], version_on(node.gateway)
-        said = f"{node.name} runs v{running}, shown as {view.sync} on r{view.revision}"
-        if view.revision and revisions[view.revision]["version"] != running:
-            yield said
-        elif id(node.gateway.database or node) in held:
-            continue
-        elif view.sync == "in-sync":
-            undone = wanted["databases"] and view.revision in ledger["pins"].values()
-            if (running != wanted["version"] and not undone) or wanted["outcome"] in (
-                "rejected",
-                "reverted",
-            ):
-                yield said
-        elif view.sync == "fallback":
-            if running == TORN or running in world.banned():
-                yield said
-        elif view.sync == "drifted":
-            if running not in world.foreign:
-                yield said
-        # Only strangers are left, or all was reverted: then kongtui asks, and says so.
-        elif not (strangers or not ledger["last_valid"]) or not snapshot.alerts:
-            yield said
-
-
-def run(seed, folder):
+def run(seed, folder, script=Schedule.run):
     """The violations in one schedule."""
     walker.chance.seed(seed)
     folder.mkdir(exist_ok=True)
     world = World(folder, random.Random(seed))
-    with asyncio.Runner(loop_factory=VirtualLoop) as runner:
-        runner.run(Schedule(world).run())
+
+    async def play():
+        try:
+            await script(Schedule(world))
+        finally:
+            for process in world.processes:
+                await process.kill()
+
+    with world.around_the_engine(), asyncio.Runner(loop_factory=VirtualLoop) as runner:
+        runner.run(play())
     return world.violations

@@ -1,24 +1,87 @@
 """Random schedules of pushes, faults and crashes. KONGTUI_TEST_SCHEDULES=1000 runs the full set."""
 
+import itertools
 import os
+from dataclasses import replace
+from functools import partial
 
 import pytest
 
+from engine.history.journal import Journal
 from engine.history.ledger import Ledger
+from engine.options import Probe, RolloutOptions
+from engine.sync import binding
+from engine.sync.apply.gate import Gate
 from engine.sync.decide import admission, desired
+from engine.sync.live import observer
 from engine.sync.live.compare import Comparer
 from engine.sync.loop import refill
 from engine.sync.planning import push
+from tests.simulation.configs import config
 from tests.simulation.schedule import run
+from tests.simulation.virtual import current_process
 
-# A verdict or a revert while a push is planned, and a node that dies in a shared database's sync.
-RARE = (470, 571, 773)
-SEEDS = sorted({*range(int(os.environ.get("KONGTUI_TEST_SCHEDULES", 30))), *RARE})
+SEEDS = range(int(os.environ.get("KONGTUI_TEST_SCHEDULES", 30)))
 
 
 @pytest.mark.parametrize("seed", SEEDS)
 def test_the_fleet_ends_well_or_the_truth_is_told(seed, tmp_path):
     assert run(seed, tmp_path) == []
+
+
+@pytest.mark.parametrize("first", range(4))
+def test_a_bug_at_any_wait_of_a_rollout_leaves_a_whole_fleet(first, tmp_path):
+    """Each wait for a thread, the store or a gateway raises in turn, until the push has no more."""
+    step = 4 if "KONGTUI_TEST_SCHEDULES" in os.environ else 28
+    for wait in itertools.count(first * step // 4, step):
+        met = []
+        assert run(0, tmp_path / str(wait), partial(push_with_a_bug, wait, met)) == [], wait
+        if met != [True]:
+            break
+    assert wait > 60
+
+
+async def push_with_a_bug(wait, met, schedule):
+    world = schedule.world
+    world.options = replace(world.options, rollout=RolloutOptions(probes=(Probe("/app", 200),)))
+    await schedule.set_up("3.9", "3.9", "3.9-postgres")
+    await world.kill_lives()
+
+    async def push(engine):
+        await engine.poll()
+        plan = await engine.plan_push()
+        current_process().bug_in = wait
+        await engine.apply(plan)
+
+    world.save(source := world.folder / "new.json", config(1))
+    await world.operate(push, source)
+    met.append(world.processes[-1].met_bug)
+    if world.history()["intent"]:
+        world.violations.append("the push did not end on record")
+    await schedule.settle(40)
+
+
+def write_without_the_lock(patch):
+    patch.delitem(admission.RULES, admission.lock_lost)
+
+
+def skip_the_gate(patch):
+    async def let_through(*_):
+        pass
+
+    patch.setattr(Gate, "before_write", let_through)
+
+
+def finish_without_the_lock(patch):
+    patch.setattr(Journal, "update_locked", Journal.update)
+
+
+def keep_the_source(patch):
+    patch.setattr(binding, "for_other_fleet", lambda options, *_: options)
+
+
+def trust_any_gateway(patch):
+    patch.setattr(observer, "is_familiar", lambda *_: True)
 
 
 def forget_verdicts(patch):
@@ -53,6 +116,11 @@ def trim_too_much(patch):
 @pytest.mark.parametrize(
     ("sabotage", "first", "caught"),
     [
+        (write_without_the_lock, 0, "without the lock"),
+        (finish_without_the_lock, 0, "moved the ledger without the lock"),
+        (skip_the_gate, 0, "without admission"),
+        (keep_the_source, 0, "another fleet's source"),
+        (trust_any_gateway, 0, "are another fleet's"),
         (forget_verdicts, 23, "by itself"),
         (ignore_hashes, 8, "which it had"),
         (ignore_pauses, 10, "which is paused"),

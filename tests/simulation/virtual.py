@@ -1,12 +1,14 @@
-"""An event loop whose clock jumps to the next timer, and processes on it that can be killed."""
+"""An event loop whose clock jumps to the next timer, and processes on it that can go wrong."""
 
 import asyncio
 import contextvars
 import selectors
 
-from engine.history.local import LocalStore
-
 _PROCESS = contextvars.ContextVar("process", default=None)
+
+
+class Bug(Exception):
+    """An exception that no code expects."""
 
 
 class _Selector(selectors.SelectSelector):
@@ -29,7 +31,9 @@ class VirtualLoop(asyncio.SelectorEventLoop):
 
     def run_in_executor(self, executor, function, *args):
         """With no threads, a seed gives one schedule."""
-        future = self.create_future()
+        future, process = self.create_future(), current_process()
+        if process:
+            process.meet_bug()
 
         def run():
             if not future.cancelled():
@@ -56,6 +60,11 @@ class Process:
         self.name = name
         self.tasks = {}
         self.dead = False
+        self.frozen = (0.0, 0.0)
+        """From when and until when it is stopped, as by SIGSTOP."""
+        self.bug_in = None
+        """How many more waits for a thread, the store or a gateway go well."""
+        self.met_bug = False
 
     def start(self, coroutine):
         context = contextvars.copy_context()
@@ -66,6 +75,18 @@ class Process:
         if self.dead:
             raise asyncio.CancelledError
 
+    async def thaw(self):
+        if (left := self.frozen[1] - now()) > 0:
+            await asyncio.sleep(left)
+        self.require_alive()
+
+    def meet_bug(self):
+        if self.bug_in is not None:
+            self.bug_in -= 1
+            if self.bug_in < 0:
+                self.bug_in, self.met_bug = None, True
+                raise Bug
+
     async def kill(self):
         self.dead = True
         while tasks := list(self.tasks):
@@ -74,14 +95,12 @@ class Process:
             await asyncio.gather(*tasks, return_exceptions=True)
 
 
-class MortalStore(LocalStore):
-    def __init__(self, folder, process):
-        super().__init__(folder, "fleet")
-        self._process = process
+def now():
+    return asyncio.get_running_loop().time()
 
-    async def _run(self, work, *, write=False):
-        self._process.require_alive()
-        return await super()._run(work, write=write)
+
+def current_process():
+    return _PROCESS.get()
 
 
 def outside_any_process(coroutine):

@@ -1,16 +1,14 @@
-"""A mixed fleet, a live kongtui and operators, and a watcher of every write between them.
-
-Each config carries its version in every entity, so what a gateway runs is read from the gateway's
-own tables, and never taken from the engine.
-"""
+"""Two fleets, live kongtuis and operators, and a watcher of every write between them."""
 
 import asyncio
 import json
 import os
-import re
 import zlib
-from contextlib import closing
+from collections import Counter
+from contextlib import closing, contextmanager, suppress
+from dataclasses import replace
 from sqlite3 import connect
+from unittest.mock import patch
 
 import httpx
 
@@ -19,49 +17,20 @@ from engine.fleet import Fleet, Target
 from engine.options import Options, Probe, RolloutOptions
 from engine.simulator.gateway import Gateway
 from engine.simulator.transport import Transport
-from engine.sync.engine import Engine
-from engine.sync.source import Source
-from tests.simulation.virtual import MortalStore, Process, outside_any_process
+from engine.sync import places
+from engine.sync.apply import gate
+from engine.sync.session import Session
+from tests.simulation.configs import BILLING, FOREIGN, TORN, config, version_in, version_on
+from tests.simulation.store import ShakyStore
+from tests.simulation.virtual import Bug, Process, current_process, outside_any_process
 
-TORN = "torn"
 PICKY = "3.4"
 """Gateways of this release refuse a `poison` config, which no check can foresee."""
 
 
-def config(version, kind="good"):
-    tags = [f"v{version}"] + ["poison"] * (kind == "poison")
-    guard = {"name": "key-auth", "tags": tags}
-    if kind == "conflict":
-        guard["config"] = {"realm": "shop"}
-    routes = [{"name": "app", "paths": ["/app"], "tags": tags}]
-    routes += [
-        {"name": f"extra-{n}", "paths": [f"~/extra/{n}/\\d+"], "tags": tags, "plugins": [guard]}
-        for n in range(1 + version % 3)
-    ]
-    service = {"name": "app", "host": "app.example", "tags": tags, "routes": routes}
-    service["port"] = 9 if kind == "wrong" else 80
-    key = {"key": f"key-{version % 2}-of-the-user", "tags": tags}
-    consumer = {"username": "user", "tags": tags, "keyauth_credentials": [key]}
-    text = json.dumps({"_format_version": "3.0", "services": [service], "consumers": [consumer]})
-    return text[:-9] if kind == "unreadable" else text
-
-
-def version_in(text):
-    versions = {int(number) for number in re.findall(r'"v(\d+)"', text)}
-    return TORN if len(versions) > 1 else next(iter(versions), None)
-
-
-def version_on(gateway):
-    rows = [row for table in gateway.tables.values() for row in table.values()]
-    version = version_in(json.dumps([row.get("tags") for row in rows]))
-    whole = version in (None, TORN) or len(rows) == 4 + 2 * (1 + version % 3)
-    return version if whole else TORN
-
-
 class Node:
-    def __init__(self, name, gateway):
-        self.name = name
-        self.gateway = gateway
+    def __init__(self, name, gateway, fleet="edge"):
+        self.name, self.gateway, self.fleet = name, gateway, fleet
         self.down = False
         self.before = None
         """The version that the last write replaced."""
@@ -74,8 +43,12 @@ class Wire(Transport):
 
     async def handle_async_request(self, request):
         self.process.require_alive()
+        self.process.meet_bug()
         self.down = self.node.down
-        if request.method != "GET" and "/schemas" not in request.url.path and not self.down:
+        writes = request.method != "GET" and "/schemas" not in request.url.path
+        if not writes:
+            await self.process.thaw()
+        elif not self.down:
             body = (await request.aread()).decode()
             self.world.inspect_write(self.process, self.node, body)
             if "poison" in body and self.gateway.profile.startswith(PICKY):
@@ -86,25 +59,100 @@ class Wire(Transport):
         work.add_done_callback(lambda done: done.cancelled() or done.exception())
         self.world.requests.add(work)  # Or one that hangs would be collected.
         work.add_done_callback(self.world.requests.discard)
-        return await asyncio.shield(work)
+        response = await asyncio.shield(work)
+        await self.process.thaw()
+        return response
+
+
+class WorldSession(Session):
+    """Finds the world's fleets, as another would find a cluster's."""
+
+    def __init__(self, world, options):
+        super().__init__(options)
+        self._world, self._process = world, current_process()
+        self._found, self._targets = {}, {}
+
+    def _target(self, node):
+        def dial(_):
+            return Wire(self._world, self._process, node)
+
+        return self._targets.setdefault(node, Target(node.name, "http://kong:8001", dial=dial))
+
+    def fleets(self):
+        nodes = (*self._world.nodes, self._world.billing)
+        if nodes not in self._found:
+            self._found[nodes] = tuple(
+                Fleet(name, name, tuple(self._target(n) for n in nodes if n.fleet == name))
+                for name in ("edge", "billing")
+            )
+        return self._found[nodes]
+
+    async def open_named(self, name):
+        return await self.open(next(fleet for fleet in self.fleets() if fleet.name == name))
+
+
+class Live(Process):
+    """A console with --sync, or a `run`."""
+
+    def __init__(self, world, name):
+        super().__init__(name)
+        self.session = self.engine = None
+        self._world = world
+        self.opening = self.start(self.open("edge"))
+
+    async def open(self, fleet):
+        options = replace(self._world.options, sync=True, sources=(str(self._world.source),))
+        self.session, self.engine = self.session or WorldSession(self._world, options), None
+        while not self.engine:
+            try:
+                engine = await self.session.open_named(fleet)
+            except (KongtuiError, Bug):
+                await asyncio.sleep(1)  # As Kubernetes would start it again.
+            else:
+                engine.start()
+                self.engine = engine
 
 
 class World:
     def __init__(self, folder, random):
         self.folder, self.random = folder, random
         self.nodes = []
+        self.billing = Node("billing", Gateway("3.9"), "billing")
         self.violations = []
         self.paused = set()
         self.foreign = set()
         self.once_valid = set()
-        self.live = self.engine = None
+        self.lives = []
         self.operators = []
+        self.processes = []
         self.requests = set()
+        self.leases = {}
+        self.store_outage = (0.0, False)
+        """Until when, and whether reads fail too."""
+        self.hands_off = None
+        """Why nothing may be written unasked now."""
+        self._admitted = Counter()
         self._serial = 0
         probes = (Probe("/app", 200),) if random.random() < 0.3 else ()
         rollout = RolloutOptions(probes=probes, bake=random.choice([0, 0, 2]))
         self.options = Options(folder, interval=2, timeout=3, rollout=rollout)
         self.source = folder / "kong.json"
+
+    @contextmanager
+    def around_the_engine(self):
+        admit = gate.admit
+
+        def counting(write, fleet):
+            refusal = admit(write, fleet)
+            if write.gateway and not refusal:
+                self._admitted[current_process(), write.gateway.name] += 1
+            return refusal
+
+        def store(_, fleet):
+            return ShakyStore(self, fleet)
+
+        with patch.object(gate, "admit", counting), patch.object(places, "LocalStore", store):
+            yield
 
     def join(self, profile, database=None):
         self._serial += 1
@@ -115,61 +163,38 @@ class World:
         path.write_text(text)
         os.utime(path, (self._serial, self._serial))  # Real time hardly moves here.
 
-    def new_engine(self, process, options, source):
-        fleets, targets = {}, {}
-
-        def target(node):
-            def dial(_):
-                return Wire(self, process, node)
-
-            return targets.setdefault(node, Target(node.name, "http://kong:8001", dial=dial))
-
-        def find():
-            nodes = tuple(self.nodes)
-            return fleets.setdefault(nodes, Fleet("fleet", "fleet", tuple(map(target, nodes))))
-
-        return Engine(
-            options, find, MortalStore(self.folder, process), source and Source([str(source)], None)
-        )
-
     def start_live(self):
-        process = self.live = Process("live")
+        self.lives.append(Live(self, "live"))
+        self.processes.append(self.lives[-1])
 
-        async def run():
-            options = Options(**vars(self.options) | {"sync": True})
-            engine = self.new_engine(process, options, self.source)
-            await engine.open()
-            engine.start()
-            self.engine = engine
+    async def kill_lives(self):
+        while self.lives:
+            await self.lives.pop().kill()
 
-        process.start(run())
-
-    async def kill_live(self):
-        if self.live:
-            await self.live.kill()
-        self.live = self.engine = None
-
-    def operate(self, work, source=None):
+    def operate(self, work, source=None, fleet="edge"):
         """Run a one-shot command in a process of its own."""
-        process = Process("operator")
+        self.processes.append(process := Process("operator"))
 
         async def run():
-            engine = self.new_engine(process, self.options, source)
-            try:
-                await engine.open()
-                await work(engine)
-            except KongtuiError:
-                pass  # Refusals are part of life.
-            await engine.close()
+            sources = (str(source),) if source else ()
+            session = WorldSession(self, replace(self.options, sources=sources))
+            # Refusals are part of life. What a bug leaves behind is checked later.
+            with suppress(KongtuiError, Bug):
+                await work(await session.open_named(fleet))
+            process.bug_in = None
+            await session.close()
 
         self.operators.append((process, process.start(run())))
         return self.operators[-1][1]
 
+    def sql(self, query):
+        with closing(connect(self.folder / "history.db")) as db, db:
+            return db.execute(query).fetchall()
+
     def history(self):
         """The ledger, read straight from the file, with each revision's version."""
-        with closing(connect(self.folder / "history.db")) as db:
-            ledger = json.loads(db.execute("SELECT data FROM ledgers").fetchone()[0])
-            bodies = dict(db.execute("SELECT digest, data FROM bodies"))
+        ledger = json.loads(self.sql("SELECT data FROM ledgers WHERE fleet = 'edge'")[0][0])
+        bodies = dict(self.sql("SELECT digest, data FROM bodies WHERE fleet = 'edge'"))
         for revision in ledger["revisions"]:
             digest = revision["digest"]
             revision["version"] = digest and version_in(zlib.decompress(bodies[digest]).decode())
@@ -182,16 +207,35 @@ class World:
         verdicts = {r["version"]: r["outcome"] for r in judged}
         return {version for version, outcome in verdicts.items() if outcome != "valid"}
 
+    def require_lock(self, process, fleet, did):
+        lease = self.leases.get(fleet)
+        if not lease or lease.process is not process or lease.expired:
+            self.violations.append(f"{process.name} {did} without the lock")
+
     def inspect_write(self, process, node, body):
         running, sent = version_on(node.gateway), version_in(body)
+        wrote, unasked = f"{process.name} wrote to {node.name}", isinstance(process, Live)
+        self.require_lock(process, node.fleet, f"wrote to {node.name}")
+        self._admitted[process, node.name] -= 1
+        if self._admitted[process, node.name] < 0:
+            self.violations.append(f"{wrote} without admission")
+        if sent not in (None, TORN) and (sent >= BILLING) != (node.fleet == "billing"):
+            self.violations.append(f"{wrote} from another fleet's source")
+        if unasked and self.hands_off:
+            self.violations.append(f"{wrote}, though {self.hands_off}")
+            return
         if node.name in self.paused:
-            self.violations.append(f"{process.name} wrote to {node.name}, which is paused")
-        if node.gateway.database:
+            self.violations.append(f"{wrote}, which is paused")
+        if node.gateway.database or node.fleet == "billing":
             return
         if sent == running:
             self.violations.append(f"{process.name} sent {node.name} v{sent}, which it had")
         # A rollback may put back anything; otherwise only an operator may send what is banned.
-        if process is self.live and sent != node.before and sent in self.banned():
+        if unasked and sent != node.before and sent in self.banned():
             self.violations.append(f"v{sent} came back to {node.name} by itself")
         if sent != node.before:
             node.before = running
+
+    def send_foreign(self, gateway):
+        self.foreign.add(version := FOREIGN + len(self.foreign))
+        gateway.load(config(version).encode())
