@@ -6,47 +6,40 @@ import os
 import signal
 import sys
 import traceback
-from collections.abc import Awaitable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
 from rich.console import Console, RenderableType
 from textual.actions import ActionParseResult
-from textual.app import App
 from textual.await_complete import AwaitComplete
 from textual.dom import DOMNode
-from textual.notifications import SeverityLevel
 
 from engine.errors import KongtuiError
 from engine.options import Options
 from engine.sync.views import Snapshot
 from engine.text import printable
 from tui import themes, words
+from tui.base_app import BaseApp, Destination
 from tui.keys import DemoAction
-from tui.link import Link
 from tui.palette import Actions
 from tui.screens.dialogs import Confirm
 from tui.screens.fleet import FleetScreen
 from tui.screens.help import Help
-from tui.screens.opening import Destination, OpeningScreen
+from tui.screens.opening import OpeningScreen
 from tui.screens.page import Page
 
 REFRESH_SECONDS = 0.25
 _SCREENS_TO_COLLECT = 4
 
 
-class KongtuiApp(App[KongtuiError | None], inherit_bindings=False):
+class KongtuiApp(BaseApp, inherit_bindings=False):
     TITLE = "kongtui"
     CSS_PATH = "console.tcss"
     COMMANDS = {Actions}  # noqa: RUF012
     NOTIFICATION_TIMEOUT = 4
 
     def __init__(self, options: Options, demo: Sequence[DemoAction] = ()) -> None:
-        # With the terminal's own colours, Textual obeys NO_COLOR fully instead of using greys.
-        super().__init__(ansi_color=True if os.environ.get("NO_COLOR") else None)
-        self.options = options
-        self.demo = demo
-        self.link = Link(options)
-        self.snapshot: Snapshot | None = None
+        super().__init__(options, demo)
         self.opening = OpeningScreen()
         self._cursor_moved = False
         self._closed_screens = 0
@@ -106,12 +99,6 @@ class KongtuiApp(App[KongtuiError | None], inherit_bindings=False):
         if page and page.is_mounted:
             page.update()
 
-    @property
-    def rolling_out(self) -> bool:
-        rollout = self.snapshot and self.snapshot.rollout
-        applying = any(w.group == "apply" and not w.is_finished for w in self.workers)
-        return applying or bool(rollout and rollout.phase != "done")
-
     async def show_fleet(self, snapshot: Snapshot) -> None:
         self.unwind(1)
         self.snapshot = snapshot
@@ -121,32 +108,13 @@ class KongtuiApp(App[KongtuiError | None], inherit_bindings=False):
         self._closed_screens += 1
         return super().pop_screen()
 
-    def unwind(self, depth: int) -> None:
-        """Close screens until `depth` are left: 1 is the opening screen, 2 the fleet."""
-        while len(self.screen_stack) > depth:
-            self.pop_screen()
-
     def leave_for(self, destination: Destination) -> None:
         self.unwind(1)
         self.snapshot = None
         self.opening.go(destination)
 
-    def tell(self, *lines: str, severity: SeverityLevel = "information") -> None:
-        text = "\n".join(printable(line[:500]) for line in lines if line)
-        self.clear_notifications()
-        self.notify(text, severity=severity, markup=False, timeout=4 + len(text) / 40)
-
-    def attempt(self, work: Awaitable[str | None]) -> None:
-        """Work in the background, and say how it went."""
-
-        async def attempting() -> None:
-            try:
-                if outcome := await work:
-                    self.tell(outcome)
-            except KongtuiError as error:
-                self.tell(error.message, error.hint, severity="error")
-
-        self.run_worker(attempting())
+    async def offer_fleets(self) -> None:
+        await self.opening.offer_choices()
 
     async def run_action(
         self,

@@ -19,6 +19,7 @@ from engine.config.edit import (
 from engine.config.editable import Editable
 from engine.errors import KongtuiError
 from engine.sync.plan import Plan
+from tui.base_app import BaseApp
 from tui.keys import key, keymap
 from tui.screens.dialogs import Prompt
 from tui.screens.operations import READ_ONLY
@@ -27,7 +28,6 @@ from tui.screens.plan import PlanScreen
 
 if TYPE_CHECKING:
     from engine.sync.engine import Engine
-    from tui.app import KongtuiApp
 
 _EDIT = key("e", "edit", "edit", "Edit the entity in $EDITOR.", show=True)
 _UNSET = key("u", "unset", "unset", "End the entity's override.", show=True)
@@ -77,7 +77,7 @@ class RewriteScreen(EditScreen):
             self.action_replan()
 
 
-def _in_editor(app: "KongtuiApp", text: str) -> str | None:
+def _in_editor(app: BaseApp, text: str) -> str | None:
     from tui.editor import run_editor
 
     try:

@@ -250,7 +250,7 @@ class FleetScreen(OperatingPage):
         await self.app.push_screen(AlertsScreen(self.mend))
 
     def action_switch(self) -> None:
-        self.app.attempt(self.app.opening.offer_choices())
+        self.app.attempt(self.app.offer_fleets())
 
     async def action_allow(self) -> None:
         app, fleet = self.app, self.snapshot.fleet

@@ -8,14 +8,12 @@ from engine.errors import KongtuiError
 from engine.fleet import Fleet
 from engine.sync.words import count
 from tui import words
+from tui.base_app import Destination
 from tui.keys import key, keymap
 from tui.screens.dialogs import Chooser
 from tui.screens.page import Page
 from tui.text import Line, join
 from tui.widgets.rows import Rows
-
-Destination = Fleet | str | None
-"""A fleet, a context to look in, or None for what the options say."""
 
 
 def _fleet_line(fleet: Fleet, current: Fleet | None) -> Line:

@@ -14,14 +14,12 @@ from textual.widgets import Input
 from engine.errors import KongtuiError
 from engine.sync.views import Snapshot
 from engine.text import printable
+from tui.base_app import BaseApp
 from tui.keys import first_key, key, keymap
 from tui.widgets.keybar import Hint, KeyBar
 from tui.widgets.masthead import Masthead
 from tui.widgets.prose import Prose
 from tui.widgets.rows import Move, Rows
-
-if TYPE_CHECKING:
-    from tui.app import KongtuiApp
 
 T = TypeVar("T")
 
@@ -56,7 +54,7 @@ class Page(Screen[None], inherit_bindings=False):
         key("q,ctrl+c", "app.quit", "quit", "Quit. Asks first if a rollout is under way."),
     )
     if TYPE_CHECKING:
-        app = getters.app(KongtuiApp)
+        app = getters.app(BaseApp)
 
     main: Rows[Any]
     """The list that the movement keys and the filter work on."""
