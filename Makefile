@@ -1,13 +1,16 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint setup bench screenshots
+.PHONY: demo test test-fast lint setup bench screenshots
 
 demo: setup
 	$(BIN)/kongtui demo
 
 test: setup
 	$(BIN)/pytest -n 2
+
+test-fast: setup
+	$(BIN)/pytest -n 2 tests/unit
 
 lint: setup
 	$(BIN)/ruff check .

@@ -1,5 +1,6 @@
 """The command line. Work is imported only when it is run, so that --help is quick."""
 
+import errno
 import os
 import sys
 from collections.abc import Awaitable, Callable
@@ -11,13 +12,14 @@ import click
 from engine.errors import BadInput, KongtuiError
 from kongtui import flags, hints, process
 from kongtui.flags import flag
-from kongtui.output import fail
+from kongtui.output import fail, output_failed
 from kongtui.values import Duration, Listed, RevisionNumber
 
 if TYPE_CHECKING:
     from kongtui.call import Call
 
 INTERRUPTED = 130
+_OUTPUT_ERRORS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EIO, errno.EPIPE)
 
 
 def _run(command: Callable[["Call"], Awaitable[bool]], **fixed: bool) -> None:
@@ -330,7 +332,16 @@ def doctor(**_: Any) -> None:
 def main() -> None:
     process.prepare()
     try:
-        code = kongtui.main(prog_name="kongtui", standalone_mode=False)
+        sys.exit(_exit_code())
+    except OSError as error:
+        if error.errno not in _OUTPUT_ERRORS or error.filename:
+            raise
+        sys.exit(output_failed(error))
+
+
+def _exit_code() -> int:
+    try:
+        code: int = kongtui.main(prog_name="kongtui", standalone_mode=False)
     except click.UsageError as error:
         code = fail(hints.usage_error(error, sys.argv[1:]), _wants_json())
     except KongtuiError as error:
@@ -338,7 +349,7 @@ def main() -> None:
     except click.Abort:
         fail(KongtuiError("Interrupted."), _wants_json())
         code = INTERRUPTED
-    sys.exit(code)
+    return code
 
 
 def _wants_json() -> bool:

@@ -4,7 +4,7 @@ import json
 import os
 import sys
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Any, TextIO
 
 import click
 
@@ -20,23 +20,24 @@ _COLOURS = {
 _COLOUR_OF = {word: colour for colour, words in _COLOURS.items() for word in words.split()}
 
 
-class OutputFailed(KongtuiError):
-    """Standard output cannot be written."""
-
-
 def write(text: str, *, err: bool = False, newline: bool = True) -> None:
-    """All printing goes through here. A stream that fails once is given up."""
     try:
         click.echo(text, err=err, nl=newline)
-    except OSError as error:
-        # Python flushes the stream again when it exits, and would fail again.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), (sys.stderr if err else sys.stdout).fileno())
-        if err:
-            return  # A closed terminal must not end a rollout half-way.
-        if isinstance(error, BrokenPipeError):
-            raise click.exceptions.Exit(1) from None  # As with `| head`, which is no error to show.
-        hint = "If this command writes to gateways, `kongtui history --events` says what it did."
-        raise OutputFailed(f"Cannot write the output: {error.strerror}.", hint) from None
+    except OSError:
+        if not err:
+            raise
+        _give_up(sys.stderr)  # A closed terminal must not end a rollout half-way.
+
+
+def output_failed(error: OSError) -> int:
+    _give_up(sys.stdout)
+    hint = "If this command writes to gateways, `kongtui history --events` says what it did."
+    return fail(KongtuiError(f"Cannot write the output: {error.strerror}.", hint), as_json=False)
+
+
+def _give_up(stream: TextIO) -> None:
+    """Python flushes the stream when it exits, and would fail again."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
 def say(text: str = "", *, tone: str = "", err: bool = False) -> None:
@@ -58,15 +59,12 @@ def print_json(data: dict[str, Any]) -> None:
 
 
 def fail(error: KongtuiError, as_json: bool) -> int:
-    if as_json and not isinstance(error, OutputFailed):
+    if as_json:
         from kongtui.shapes import finding_json
 
         findings = [finding_json(finding) for finding in getattr(error, "findings", ())]
         data = {"error": error.message, "hint": error.hint, "ok": False, "findings": findings}
-        try:
-            print_json(data)
-        except (OutputFailed, click.exceptions.Exit):
-            fail(error, as_json=False)
+        print_json(data)
     else:
         say(f"Error: {error.message}", tone="error", err=True)
         if error.hint:

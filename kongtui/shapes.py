@@ -40,6 +40,7 @@ def status_json(snapshot: Snapshot) -> Json:
     controller = snapshot.fleet.controller
     return {
         "fleet": snapshot.fleet.name,
+        "name": snapshot.fleet.label,
         "context": snapshot.fleet.context,
         "workspace": snapshot.fleet.workspace,
         "paused": snapshot.pause is not None,
@@ -106,7 +107,9 @@ def rollout_json(rollout: RolloutView) -> Json:
 
 
 def revision_json(revision: Revision) -> Json:
-    fields = _pick(revision, "number outcome origin author entities message problem trial")
+    fields = _pick(
+        revision, "number outcome origin author noticed_by entities message problem trial"
+    )
     story = _pick(revision, "series changes returns") | {"gap": revision.gap or None}
     return fields | {"time": timestamp(revision.time)} | story
 

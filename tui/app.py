@@ -138,9 +138,6 @@ class KongtuiApp(BaseApp, inherit_bindings=False):
         if isinstance(self.screen, Page):
             await self.push_screen(Help(self.screen))
 
-    def action_demo(self, index: int) -> None:
-        self.attempt(self.demo[index].run())
-
     def action_toggle_dark(self) -> None:
         if not self.no_color:
             self.theme = (themes.LIGHT if self.current_theme.dark else themes.DARK).name

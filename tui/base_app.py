@@ -63,3 +63,6 @@ class BaseApp(App[KongtuiError | None], inherit_bindings=False):
                 self.tell(error.message, error.hint, severity="error")
 
         self.run_worker(attempting())
+
+    def action_demo(self, index: int) -> None:
+        self.attempt(self.demo[index].run())

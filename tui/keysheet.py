@@ -45,7 +45,8 @@ _INTRODUCTION = """\
 `?` lists the keys of the screen that you are on. A key in brackets, such as `(p push)`, is not
 available now; press it to see why.
 
-No single key writes to a gateway. A push or revert shows its plan first, and `y` confirms it.
+A push, a revert or an edit shows its plan first, and `y` confirms it. After that first write, or
+with `--sync`, the console also fills empty gateways by itself.
 Deleting much of a config, or pausing the Ingress Controller, takes typed text.
 
 With the mouse, click a line to select it, double-click to open it, click a column's title to sort

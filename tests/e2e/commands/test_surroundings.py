@@ -75,7 +75,7 @@ def test_run_repairs_a_database_after_a_kill_half_way(kongtui, file, command, ex
 
     with BackgroundFleet("3.9-postgres") as fleet:
         (gateway,) = fleet.gateways
-        kongtui.at(fleet.urls)
+        kongtui.at(fleet.urls).env["KONGTUI_ALLOW_DELETES"] = "1"
         for letter in "ab":
             kongtui.json("push", "-f", source(letter), "--yes")
         gateway.fail("hang", method="PUT", path="/routes", after=10)

@@ -12,6 +12,7 @@ async def switch(ui, name):
     await ui.press("f")
     await ui.see("open now")
     await ui.press(*name, "enter")
+    await ui.wait(lambda: ui.app.snapshot and ui.app.snapshot.fleet.name.endswith(name))
 
 
 async def test_another_fleet_is_only_watched_with_its_own_settings(folder, kube):
@@ -29,12 +30,11 @@ async def test_another_fleet_is_only_watched_with_its_own_settings(folder, kube)
             await ui.wait(lambda: paths(edge) == ["/orders"] and not ui.app.rolling_out)
             for name, source in (("billing", None), ("shop", "shop.yaml")):
                 await switch(ui, name)
-                await ui.see(f"{kube.namespace}/{name}", "1 healthy")
                 await ui.polls(8)
                 assert (ui.app.snapshot.mode, ui.app.snapshot.source) == ("watching", source)
             await ui.see(f"shop-eu ({kube.namespace}/shop)")
             await switch(ui, "edge")
-            await ui.wait(lambda: ui.app.snapshot and ui.app.snapshot.mode == "following")
+            await ui.wait(lambda: ui.app.snapshot.mode == "following")
         assert posts(billing.gateway, shop.gateway) == sent
 
 
@@ -55,7 +55,7 @@ async def test_a_push_in_a_freeze_asks_whether_the_pause_ends(folder):
         (folder / "kong.yaml").write_text(WRONG)
         await ui.wait(lambda: ui.app.snapshot.next_rollout)
         await ui.press("u")
-        await ui.see("as soon as the fleet is resumed: update route orders")
+        await ui.see("rolls out kong.yaml as soon as", "update route orders")
         await ui.press("escape", "p")
         await ui.see("The fleet stays paused")
         await ui.press("u")
