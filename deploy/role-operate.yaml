@@ -19,7 +19,7 @@ rules:
   # Why the controller could not apply an object.
   - apiGroups: [""]
     resources: [events]
-    verbs: [list]
+    verbs: [list, watch]
   # Reaches every port of every pod in the namespace, and so the whole Admin API.
   - apiGroups: [""]
     resources: [pods/portforward]

@@ -46,7 +46,8 @@ class Target:
 class Controller:
     """Another program that writes this fleet's config."""
 
-    kind: Literal["sidecar", "deployment", "operator"]
+    kind: Literal["sidecar", "deployment", "operator", "external"]
+    """`external` is known only from the tags on a fleet that is reached by URL."""
     name: str
     running: bool
     paused_by: str | None = None
@@ -61,6 +62,64 @@ class ControllerEvent:
     reason: str
     object: str
     message: str
+    since: float
+    live: bool
+    """It still happens."""
+
+
+ControllerState = Literal["healthy", "degraded", "failing", "down", "stopped", "unknown"]
+
+
+@dataclass(frozen=True, slots=True)
+class ControllerHealth:
+    state: ControllerState
+    since: float | None = None
+    problem: str = ""
+    hint: str = ""
+    events: tuple[ControllerEvent, ...] = ()
+    """Live ones first, and then the newest. Like `problem`, they may quote a config's values."""
+
+    @property
+    def broken(self) -> bool:
+        """Changes to Kubernetes objects do not reach the gateways, though they should."""
+        return self.state in ("failing", "down")
+
+
+CulpritState = Literal["unchanged", "changed", "unknown"]
+
+
+@dataclass(frozen=True, slots=True)
+class Culprit:
+    """A Kubernetes object behind a change that was reverted."""
+
+    object: str
+    change: str
+    state: CulpritState
+    """Whether the object has been changed since. If not, it still makes that change."""
+
+
+@dataclass(frozen=True, slots=True)
+class Returning:
+    """What may come back when the controller starts again."""
+
+    revision: int
+    culprits: tuple[Culprit, ...]
+
+    @property
+    def likely(self) -> bool:
+        return any(culprit.state != "changed" for culprit in self.culprits)
+
+    def lines(self, most: int) -> list[str]:
+        if not self.likely:
+            return [f"Every object behind reverted r{self.revision} has been changed since."]
+        notes = {"unchanged": "not changed since", "unknown": "could not be checked"}
+        left = [culprit for culprit in self.culprits if culprit.state != "changed"]
+        sure = "will" if any(culprit.state == "unchanged" for culprit in left) else "may"
+        return [
+            f"The controller {sure} bring back reverted r{self.revision}. Fix these first:",
+            *(f"{c.object}: {c.change} ({notes[c.state]})" for c in left[:most]),
+            *([f"and {len(left) - most} more"] if left[most:] else []),
+        ]
 
 
 @dataclass(frozen=True, slots=True)

@@ -256,6 +256,7 @@ def pause(**_: Any) -> None:
 
 @kongtui.command()
 @click.argument("gateways", nargs=-1, metavar="[GATEWAY]...")
+@flag("-y", "--yes", is_flag=True, help="Do not ask, even if a reverted config will come back.")
 @flags.output
 @flags.finding
 def resume(**_: Any) -> None:

@@ -1,6 +1,7 @@
 """`kongtui doctor`: the way from the kubeconfig to the Admin API, step by step."""
 
 from collections.abc import AsyncIterator
+from contextlib import suppress
 from dataclasses import asdict
 
 from engine.cluster.doctor import Step, examine
@@ -10,6 +11,7 @@ from engine.sync.session import Ambiguous, Session
 from engine.sync.words import count, some
 from kongtui.call import Call
 from kongtui.output import say
+from kongtui.shapes import timestamp
 
 
 async def doctor(call: Call) -> bool:
@@ -68,3 +70,12 @@ async def _of_fleet(session: Session, fleet: Fleet) -> AsyncIterator[Step]:
         yield Step("Admin API", False, f"{some(alike)}: {down[0].problem}", hint)
     elif not up:
         yield Step("Admin API", False, f"{fleet.name} has no gateways", "Check its pods.")
+    if controller := snapshot.fleet.controller:
+        with suppress(KongtuiError):  # Its messages are masked by what the gateways run.
+            await engine.survey()
+        await engine.read_controller()
+        if health := engine.snapshot().controller_health:
+            since = f" since {timestamp(health.since)}" if health.since else ""
+            state = f"{controller.name} is {health.state}{since}"
+            detail = f"{state}: {health.problem}" if health.problem else state
+            yield Step("controller", not health.broken, detail, health.hint)

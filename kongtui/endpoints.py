@@ -11,6 +11,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.registry import Collector
 
 from engine.errors import BadInput
+from engine.fleet import ControllerHealth, ControllerState
 from engine.sync.engine import Engine
 from engine.sync.views import Health, Snapshot, Sync, TargetState
 
@@ -53,6 +54,25 @@ async def serving(address: str, engine: Engine) -> AsyncIterator[str]:
         await runner.cleanup()
 
 
+def _controller(health: ControllerHealth) -> Iterator[Metric]:
+    states = GaugeMetricFamily("kongtui_controller_health", "1 for its health.", labels=("state",))
+    for state in get_args(ControllerState):
+        states.add_metric((state,), health.state == state)
+    since = GaugeMetricFamily(
+        "kongtui_controller_failing_since_seconds",
+        "When it began to fail, since the epoch; 0 if it does not, or if that is not known.",
+        value=(health.since or 0) if health.broken else 0,
+    )
+    objects = GaugeMetricFamily(
+        "kongtui_controller_failing_object",
+        "1 for each Kubernetes object that it cannot apply now.",
+        labels=("object", "reason"),
+    )
+    for labels in sorted({(event.object, event.reason) for event in health.events if event.live}):
+        objects.add_metric(labels, 1)
+    yield from (states, since, objects)
+
+
 class _Fleet(Collector):
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
@@ -69,6 +89,8 @@ class _Fleet(Collector):
             ("overrides", "Edits that are laid over the source.", len(snapshot.overrides)),
         ):
             yield GaugeMetricFamily(f"kongtui_{name}", text, value=value)
+        if snapshot.controller_health:
+            yield from _controller(snapshot.controller_health)
         yield from _outlook(snapshot)
 
         def gauge(name: str, text: str, *labels: str) -> GaugeMetricFamily:

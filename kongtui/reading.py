@@ -1,5 +1,6 @@
 """The commands that change nothing. Each returns whether all is well."""
 
+import asyncio
 from dataclasses import replace
 
 import click
@@ -20,10 +21,12 @@ from kongtui.values import split
 
 async def status(call: Call) -> bool:
     engine = await call.survey()
-    await engine.check(validate=False)
+    await asyncio.gather(engine.check(validate=False), engine.read_controller())
     await engine.outlook.refresh()
     snapshot = engine.snapshot()
     call.answer(lambda: shapes.status_json(snapshot), lambda: show.status(snapshot))
+    if snapshot.controller_health and snapshot.controller_health.broken:
+        return False
     return all(gateway.well for gateway in snapshot.gateways) and not errors(snapshot.findings)
 
 

@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any
 
 from engine.config.finding import Finding
+from engine.fleet import Controller, ControllerHealth
 from engine.history.ledger import Event, Pause, Revision
 from engine.sync.views import GatewayView, RolloutView, Snapshot
 
@@ -47,7 +48,7 @@ def status_json(snapshot: Snapshot) -> Json:
         "pause": pause_json(snapshot.pause),
         "wanted": snapshot.wanted.number if snapshot.wanted else None,
         "last_valid": snapshot.last_valid.number if snapshot.last_valid else None,
-        "controller": controller and _pick(controller, "name kind running paused_by"),
+        "controller": controller and _controller_json(controller, snapshot.controller_health),
         "findings": [finding_json(finding) for finding in snapshot.findings],
         "gateways": [_gateway_json(gateway) for gateway in snapshot.gateways],
         "overrides": [
@@ -58,6 +59,23 @@ def status_json(snapshot: Snapshot) -> Json:
             }
             for o in snapshot.overrides
         ],
+    }
+
+
+def _controller_json(controller: Controller, health: ControllerHealth | None) -> Json:
+    health = health or ControllerHealth("unknown")
+    failures = [
+        _pick(event, "object reason message live")
+        | {"since": timestamp(event.since), "last_seen": timestamp(event.time)}
+        for event in health.events
+    ]
+    return {
+        **_pick(controller, "name kind running paused_by"),
+        "health": health.state,
+        "since": timestamp(health.since) if health.since else None,
+        "problem": health.problem or None,
+        "hint": health.hint or None,
+        "failures": failures,
     }
 
 

@@ -6,13 +6,14 @@ from collections import Counter
 from collections.abc import Sequence
 from itertools import islice
 
+from engine.config.diff import reading_order
 from engine.config.finding import Finding
 from engine.config.kinds import kind_of
 from engine.config.owners import Others
 from engine.history.ledger import Event, Revision
 from engine.sync.plan import ChangeSet, Plan
 from engine.sync.views import RolloutView, Snapshot
-from engine.sync.words import count, some
+from engine.sync.words import count, gap_before, some, story
 from kongtui.output import say, table
 
 _SIGNS = {"create": "+", "update": "~", "delete": "-"}
@@ -46,7 +47,7 @@ def status(snapshot: Snapshot) -> None:
                 *(g.name, g.version, g.dbmode, g.role),
                 g.config_hash and "~" * g.hash_computed + g.config_hash[:8],
                 g.revision and f"r{g.revision}",
-                *(g.health, g.sync, "yes" if g.pause else "no"),
+                *(g.health, g.sync, "yes" if g.pause else "fleet" if snapshot.pause else "no"),
             )
             for g in snapshot.gateways
         ),
@@ -56,6 +57,9 @@ def status(snapshot: Snapshot) -> None:
     for alert in snapshot.alerts:
         if alert.remedy not in ("conflicts", "overrides"):
             say(f"{alert.level}: {alert.text}", tone=alert.level)
+        health = snapshot.controller_health
+        if health and health.hint and health.problem in alert.text:
+            say(f"    {health.hint}")
     findings([finding for finding in snapshot.findings if finding.severity != "note"])
     for override in snapshot.overrides:
         why = f": {override.why}" if override.why else ""
@@ -94,13 +98,14 @@ def changes(sets: Sequence[ChangeSet], limit: int | None = None, *, err: bool = 
         counts = Counter(change.action for change in group.changes)
         tally = ", ".join(f"{number} to {action}" for action, number in counts.items())
         say(f"{some(group.gateways)}: {tally}" if group.gateways else tally, err=err)
-        for change in group.changes[:limit]:
+        for change in reading_order(group.changes)[:limit]:
             label = f"{kind_of(change.type).singular} {change.title}"
-            label += f"  [{owner}]" if (owner := group.owner_of(change)) else ""
+            label += f"  [{by}]" if (by := change.k8s_object or group.owner_of(change)) else ""
             say(f"  {_SIGNS[change.action]} {label}", tone=change.action, err=err)
             for field in change.fields_for_people if change.action != "delete" else ():
                 was = f"{_value(field.before)} -> " if change.action == "update" else ""
-                say(f"      {field.path}: {was}{_value(field.after)}", err=err)
+                source = f" (from {', '.join(field.variables)})" if field.variables else ""
+                say(f"      {field.path}: {was}{_value(field.after)}{source}", err=err)
         if limit and len(group.changes) > limit:
             say(f"  ... and {len(group.changes) - limit} more; `kongtui diff` lists all.", err=err)
 
@@ -149,9 +154,8 @@ def revisions(snapshot: Snapshot) -> None:
     def remarks(revision: Revision) -> str:
         roles = {"wanted": snapshot.wanted, "last valid": snapshot.last_valid}
         marks = [role for role, holder in roles.items() if holder == revision]
-        return "; ".join(
-            filter(None, (*marks, "trial" * revision.trial, revision.message, revision.problem))
-        )
+        marks += ["trial" * revision.trial, *story(revision), revision.message, revision.problem]
+        return "; ".join(filter(None, (*marks, revision.gap and f"GAP: {gap_before(revision)}")))
 
     if not snapshot.revisions:
         say("No revisions yet.")

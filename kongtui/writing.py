@@ -5,13 +5,14 @@ import signal
 import sys
 import time
 from collections import Counter
-from dataclasses import replace
+from collections.abc import Callable
+from dataclasses import asdict, replace
 from typing import Any
 
 import click
 
 from engine.errors import BadInput, Refused
-from engine.sync.engine import CONTROLLER_WARNING, Engine
+from engine.sync.engine import Engine
 from engine.sync.notices import after_resume, pause_reach
 from engine.sync.plan import Plan
 from engine.sync.views import Delivery, RolloutView, Snapshot
@@ -23,6 +24,7 @@ from kongtui.process import on_stop_signals
 from kongtui.values import split
 
 _UNKEPT = "Nothing keeps the fleet after this command ends, unless a `kongtui run` or console does."
+_CULPRITS = 20
 
 
 async def push(call: Call) -> bool:
@@ -91,28 +93,25 @@ def _unattempted(plan: Plan) -> RolloutView:
 
 
 def _confirm(plan: Plan, snapshot: Snapshot) -> None:
+    def ask() -> bool:
+        if not plan.guards:
+            return click.confirm(f"{plan.kind.capitalize()} on {show.where(snapshot)}?", err=True)
+        question = f"Type delete to do this on {show.where(snapshot)}"
+        return bool(click.prompt(question, "", show_default=False, err=True) == "delete")
+
+    if not _agrees(ask):
+        raise Refused("Not confirmed.", "Nothing was sent.")
+
+
+def _agrees(ask: Callable[[], bool]) -> bool:
     # asyncio's own handler would only take note of Ctrl-C, and leave the question waiting.
     former = signal.signal(signal.SIGINT, signal.default_int_handler)
     try:
-        if plan.guards:
-            word = "delete"
-            agreed = (
-                click.prompt(
-                    f"Type {word} to do this on {show.where(snapshot)}",
-                    "",
-                    show_default=False,
-                    err=True,
-                )
-                == word
-            )
-        else:
-            agreed = click.confirm(f"{plan.kind.capitalize()} on {show.where(snapshot)}?", err=True)
+        return ask()
     except click.Abort:
-        agreed = False
+        return False
     finally:
         signal.signal(signal.SIGINT, former)
-    if not agreed:
-        raise Refused("Not confirmed.", "Nothing was sent.")
 
 
 async def _apply(call: Call, engine: Engine, plan: Plan, *, asked: bool) -> RolloutView:
@@ -156,7 +155,8 @@ async def pause(call: Call) -> bool:
         call.spinner.show("Waiting for the controller's pods to go")
         made = await engine.pause_controller(given["reason"])
         call.spinner.stop()
-        say(CONTROLLER_WARNING, tone="warning", err=True)
+        for warning in await engine.controller_warnings():
+            say(warning, tone="warning", err=True)
     else:
         made = await engine.pause(names, given["reason"], given["seconds"])
     if engine.caution:
@@ -180,6 +180,14 @@ async def pause(call: Call) -> bool:
 async def resume(call: Call) -> bool:
     engine, names = await call.open(), split(call.given["gateways"])
     coming = after_resume(engine.snapshot(), names)
+    returning = None if names else await engine.returning()
+    call.spinner.stop()
+    for index, line in enumerate(returning.lines(_CULPRITS) if returning else ()):
+        warns = returning and returning.likely
+        say("  " * bool(index) + line, tone="warning" if warns else "ok", err=True)
+    if returning and returning.likely and not call.given["yes"] and sys.stdin.isatty():
+        if not _agrees(lambda: click.confirm("Resume all the same?", err=True)):
+            raise Refused("Not confirmed.", "Nothing was resumed.")
     lifted = await engine.resume(names)
     snapshot, coming = engine.snapshot(), coming if lifted else None
     what = some(names) or show.where(snapshot)
@@ -193,5 +201,6 @@ async def resume(call: Call) -> bool:
             say(f"Still paused, until resumed by name: {', '.join(still)}.")
 
     data = {"ok": True, "paused": False, "gateways": names, "changed": lifted, "next": coming}
+    data["returning"] = asdict(returning) if returning else None
     call.answer(lambda: data, text)
     return True

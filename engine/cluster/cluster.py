@@ -7,16 +7,21 @@ from contextlib import AbstractAsyncContextManager
 from dataclasses import replace
 from typing import Literal
 
-from engine.cluster import controller, objects
+from engine.cluster import objects
 from engine.cluster.api import Api, ApiError
+from engine.cluster.controller.changed import last_changed
+from engine.cluster.controller.monitor import Monitor
+from engine.cluster.controller.scale import check_pausable, scale
+from engine.cluster.controller.webhooks import StrictWebhook, strict_webhooks
 from engine.cluster.discovery import Discovery, Writer
 from engine.cluster.kubeconfig import Kubeconfig
 from engine.cluster.lease import Claim, election
 from engine.cluster.resources import Resource
 from engine.cluster.store import ClusterStore, state_name
 from engine.cluster.view import View
+from engine.config.k8s import KubernetesObject
 from engine.errors import BadInput, KongtuiError, Refused
-from engine.fleet import ControllerEvent, Fleet
+from engine.fleet import Fleet
 from engine.history.store import Store
 from engine.options import ClusterOptions
 
@@ -68,11 +73,20 @@ class Cluster:
         hint = f"See `kubectl get {kind}s -n {namespace}`."
         raise BadInput(f"There is no {kind} {namespace}/{name} in {self.context}.", hint)
 
-    async def controller_events(self, fleet: Fleet) -> list[ControllerEvent]:
-        """The controller's failures, newest first. The messages may quote a config's values."""
-        writers = self._discovery.writers(fleet)
-        return (
-            await controller.failures(self._api, self._state(fleet)[0], writers) if writers else []
+    def monitor(self, fleet: Fleet) -> Monitor:
+        """Whoever asks for it closes it."""
+        return Monitor(self._api, lambda: self._discovery.writers(fleet))
+
+    async def last_changed(self, source: KubernetesObject) -> float | None:
+        """By this machine's clock. None if there is no such object."""
+        changed = await last_changed(self._api, source)
+        return changed and changed + round(time.time() - self._api.now())
+
+    async def strict_webhooks(self, fleet: Fleet) -> list[StrictWebhook]:
+        """The controller's webhooks that refuse changes while it is stopped."""
+        discovery, writers = self._discovery, self._discovery.writers(fleet)
+        return await strict_webhooks(
+            self._api, lambda service: any(discovery.serves(w, service) for w in writers)
         )
 
     async def pause_controller(self, fleet: Fleet, who: str) -> None:
@@ -80,13 +94,13 @@ class Cluster:
         if not writers:
             raise Refused(f"No controller manages {fleet.name}.", "Pause it without --controller.")
         for writer in writers:
-            controller.check_pausable(writer)
+            check_pausable(writer)
         deployments = self._view.deployments
         if deployments not in self._view.watches:  # Once it had no pods, we could not resume it.
             error = self._api.refusal(403, b"", "list", deployments.resource)
             raise Refused(error.message, error.hint)
         for workload in {writer.workload for writer in writers}:
-            await controller.scale(self._api, workload, who)
+            await scale(self._api, workload, who)
         if not await self._wait(fleet, lambda writer: not writer.controller.running, STOP_WAIT):
             name = writers[0].workload
             raise KongtuiError(
@@ -100,7 +114,7 @@ class Cluster:
         paused = [writer for writer in writers if writer.controller.paused_by]
         for workload in {writer.workload for writer in paused or writers}:
             if workload.kind == "deployment":
-                await controller.scale(self._api, workload, None)
+                await scale(self._api, workload, None)
         await self._wait(fleet, lambda writer: not writer.controller.paused_by, self._api.timeout)
 
     async def _wait(self, fleet: Fleet, done: Callable[[Writer], bool], seconds: float) -> bool:

@@ -16,6 +16,7 @@ _PORT_NAMES = {
 }
 _DEFAULTS = {"ADMIN": "127.0.0.1:8001", "STATUS": "127.0.0.1:8007", "PROXY": "0.0.0.0:8000"}
 _LOOPBACK = ("127.", "localhost", "[::1]", "::1")
+SYNC_PERIOD = 3.0
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,6 +51,11 @@ class Feeder:
     local: bool
     """It writes to the gateway in its own pod."""
     client_secret: str | None
+    metrics_port: int | None
+    period: float
+    """Seconds between its syncs."""
+    falls_back: bool
+    """With FallbackConfiguration, it leaves out what Kong refuses and does not try it again."""
 
 
 def is_kong(container: Container) -> bool:
@@ -88,7 +94,17 @@ def read_feeder(container: Container, volumes: list[Volume], namespace: str) -> 
         # Kubernetes expands $(POD_NAMESPACE) only when it starts the container.
         services = [(where if where and "$" not in where else namespace, name)]
     local = any(host.startswith(_LOOPBACK) for host in hosts)
-    return Feeder(container.name, tuple(services), local, _client_secret(container, volumes))
+    metrics = re.search(r":(\d{1,5})$", _option(container, "metrics-bind-address") or ":10255")
+    period = re.fullmatch(r"\d+(\.\d+)?", _option(container, "proxy-sync-seconds"))
+    return Feeder(
+        container.name,
+        tuple(services),
+        local,
+        _client_secret(container, volumes),
+        metrics_port=int(metrics[1]) if metrics else None,
+        period=float(period[0]) if period else SYNC_PERIOD,
+        falls_back="FallbackConfiguration=true" in _option(container, "feature-gates"),
+    )
 
 
 def _listeners(container: Container, env: dict[str, str], kind: str) -> tuple[Listener, ...]:

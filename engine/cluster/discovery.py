@@ -4,8 +4,9 @@ from collections import defaultdict
 from dataclasses import dataclass
 
 from engine.cluster.api import Api
+from engine.cluster.containers import SYNC_PERIOD, Feeder
 from engine.cluster.joining import selector_owner, service_owner
-from engine.cluster.members import Member, Spec, Workload
+from engine.cluster.members import ControllerPod, Member, Spec, Workload
 from engine.cluster.targets import target_of
 from engine.cluster.view import View
 from engine.cluster.watch import Key
@@ -17,6 +18,21 @@ class Writer:
     controller: Controller
     workload: Workload
     client_secret: str | None
+    spec: Spec | None = None
+    pods: tuple[ControllerPod, ...] = ()
+    """Without those that are terminating."""
+
+    @property
+    def feeder(self) -> Feeder | None:
+        return self.spec.feeder if self.spec else None
+
+    @property
+    def period(self) -> float:
+        return self.feeder.period if self.feeder else SYNC_PERIOD
+
+    @property
+    def falls_back(self) -> bool:
+        return bool(self.feeder and self.feeder.falls_back)
 
 
 class Discovery:
@@ -45,6 +61,10 @@ class Discovery:
         """Every controller of a fleet. `Fleet.controller` is the first."""
         self.fleets()
         return self._writers.get(fleet.id, [])
+
+    def serves(self, writer: Writer, service: Key) -> bool:
+        """Whether a Service leads to a controller's pods."""
+        return bool(writer.spec and self._fronts(service, writer.spec, "validation-webhook"))
 
     def _build(self) -> list[Fleet]:
         ports = {key: port for s in self._view.slices.items.values() for key, port in s.items()}
@@ -149,6 +169,10 @@ class Discovery:
             if member.spec.feeder
         }
         due = {(w, d.spec.feeder): d.spec for w, d in deployed.items() if d.spec.feeder}
+        pods: dict[Workload, list[ControllerPod]] = defaultdict(list)
+        for _, member in sorted(self._view.pods.items.items()):
+            if member.controller and not member.leaving:
+                pods[member.spec.workload].append(member.controller)
         found = []
         for (workload, feeder), spec in (due | live).items():
             deployment = deployed.get(workload)
@@ -159,7 +183,7 @@ class Discovery:
                 paused_by = deployment.paused_by if deployment else None
                 controller = Controller("deployment", str(workload), running, paused_by)
             secret = feeder.client_secret and f"{workload.namespace}/{feeder.client_secret}"
-            found.append((spec, Writer(controller, workload, secret)))
+            found.append((spec, Writer(controller, workload, secret, spec, tuple(pods[workload]))))
         return found
 
     def _writers_of(self, specs: list[Spec], feeders: list[tuple[Spec, Writer]]) -> list[Writer]:

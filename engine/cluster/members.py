@@ -12,6 +12,7 @@ from engine.fleet import Pod
 OPERATOR_LABEL = "gateway-operator.konghq.com/selector"
 PAUSED_BY = "kongtui/paused-by"
 PAUSED_REPLICAS = "kongtui/paused-replicas"
+_STARTING = ("ContainerCreating", "PodInitializing")
 _TEMPLATE_HASHES = {"pod-template-hash": "deployment", "rollouts-pod-template-hash": "rollout"}
 
 
@@ -36,12 +37,23 @@ class Spec:
 
 
 @dataclass(frozen=True, slots=True)
+class ControllerPod:
+    name: str
+    ready: bool
+    crash: str
+    """Why its container cannot run, such as `CrashLoopBackOff (OOMKilled, restarts: 7)`."""
+    since: float | None
+    """When the pod last became ready or unready."""
+
+
+@dataclass(frozen=True, slots=True)
 class Member:
     name: str
     spec: Spec
     ip: str
     leaving: bool
     pod: Pod
+    controller: ControllerPod | None
 
 
 @dataclass(frozen=True, slots=True)
@@ -72,7 +84,33 @@ def read_pod(pod: objects.Pod, *, any_pod: bool = False) -> Member | None:
         created=meta.creation_timestamp.timestamp() if meta.creation_timestamp else 0.0,
         image=container.image,
     )
-    return Member(meta.name, spec, status.ip, meta.deletion_timestamp is not None, facts)
+    leaving = meta.deletion_timestamp is not None
+    return Member(meta.name, spec, status.ip, leaving, facts, _controller_pod(pod, spec, facts))
+
+
+def _controller_pod(pod: objects.Pod, spec: Spec, facts: Pod) -> ControllerPod | None:
+    if not spec.feeder:
+        return None
+    status = pod.status
+    turns = [c.last_transition_time for c in status.conditions if c.type == "Ready"]
+    since = turns[0].timestamp() if turns and turns[0] else facts.created
+    for found in status.container_statuses + status.init_container_statuses:
+        if found.name == spec.feeder.container:
+            return ControllerPod(pod.metadata.name, found.ready, _crash(found), since)
+    return ControllerPod(pod.metadata.name, facts.ready, "", since)
+
+
+def _crash(container: objects.ContainerStatus) -> str:
+    waiting, restarts = container.state.waiting, container.restart_count
+    ended = container.state.terminated or container.last_state.terminated
+    reason = waiting.reason if waiting and waiting.reason not in _STARTING else ""
+    # Between two waits it runs for a moment, and is never ready.
+    if container.ready or not (reason or (ended and restarts > 1)):
+        return ""
+    if not ended:
+        return reason
+    how = ended.reason if ended.reason == "OOMKilled" else f"exit code {ended.exit_code}"
+    return f"{reason or 'CrashLoopBackOff'} ({how}, restarts: {restarts})"
 
 
 def read_deployment(deployment: objects.Deployment) -> Deployed | None:

@@ -21,6 +21,7 @@ class Reference(_Shape):
 
 class FieldOwner(_Shape):
     manager: str = ""
+    subresource: str = ""
     time: datetime | None = None
     fields: Raw = field(default=Raw(b"{}"), name="fieldsV1")
 
@@ -102,11 +103,25 @@ class PodSpec(_Shape):
 class Condition(_Shape):
     type: str
     status: str
+    last_transition_time: datetime | None = None
+
+
+class StateDetail(_Shape):
+    reason: str = ""
+    exit_code: int = 0
+
+
+class ContainerState(_Shape):
+    waiting: StateDetail | None = None
+    terminated: StateDetail | None = None
 
 
 class ContainerStatus(_Shape):
     name: str
     restart_count: int = 0
+    ready: bool = False
+    state: ContainerState = field(default_factory=ContainerState)
+    last_state: ContainerState = field(default_factory=ContainerState)
 
 
 class PodStatus(_Shape):
@@ -114,6 +129,7 @@ class PodStatus(_Shape):
     ip: str = field(default="", name="podIP")
     conditions: list[Condition] = []
     container_statuses: list[ContainerStatus] = []
+    init_container_statuses: list[ContainerStatus] = []
 
 
 class Pod(Object):
@@ -155,6 +171,7 @@ class EndpointSlice(Object):
 
 
 class Series(_Shape):
+    count: int = 1
     last_observed_time: datetime | None = None
 
 
@@ -162,9 +179,42 @@ class Event(Object):
     involved_object: Reference = field(default_factory=Reference)
     reason: str = ""
     message: str = ""
+    count: int = 1
+    first_timestamp: datetime | None = None
     last_timestamp: datetime | None = None
     event_time: datetime | None = None
     series: Series | None = None
+
+
+class Requirement(_Shape):
+    key: str
+    operator: str
+    values: list[str] = []
+
+
+class Selector(_Shape):
+    match_labels: dict[str, str] = {}
+    match_expressions: list[Requirement] = []
+
+
+class WebhookClient(_Shape):
+    service: Reference | None = None
+
+
+class WebhookRule(_Shape):
+    resources: list[str] = []
+
+
+class Webhook(_Shape):
+    client_config: WebhookClient
+    failure_policy: str = "Fail"
+    rules: list[WebhookRule] = []
+    namespace_selector: Selector = field(default_factory=Selector)
+    object_selector: Selector = field(default_factory=Selector)
+
+
+class WebhookConfiguration(Object):
+    webhooks: list[Webhook] = []
 
 
 class Secret(Object):

@@ -9,6 +9,7 @@ _GROUPS = {
     "deployments": "apps",
     "endpointslices": "discovery.k8s.io",
     "leases": "coordination.k8s.io",
+    "validatingwebhookconfigurations": "admissionregistration.k8s.io",
 }
 _NAME = re.compile(r"[a-z0-9]([a-z0-9.-]{0,251}[a-z0-9])?")
 
@@ -23,17 +24,20 @@ class Resource:
     """None is all namespaces."""
     name: str | None = None
     part: str | None = None
+    group: str = ""
+    """For a kind that only a config's tags name."""
+    version: str = "v1"
 
     def __post_init__(self) -> None:
-        for name in (self.namespace, self.name):
+        for name in (self.plural, self.namespace, self.name, self.group or None, self.version):
             if name is not None and not _NAME.fullmatch(name):
                 hint = "Such names have only lower-case letters, digits, '-' and '.'."
                 raise BadInput(f"{name!r} is not a Kubernetes name.", hint)
 
     @property
     def path(self) -> str:
-        group = _GROUPS.get(self.plural)
-        root = f"/apis/{group}/v1" if group else "/api/v1"
+        group = self.group or _GROUPS.get(self.plural)
+        root = f"/apis/{group}/{self.version}" if group else "/api/v1"
         scope = f"namespaces/{self.namespace}" if self.namespace else None
         return "/".join(filter(None, (root, scope, self.plural, self.name, self.part)))
 
@@ -48,7 +52,7 @@ class Resource:
     def rule(self, verb: str) -> str:
         # These verbs are of no use alone, and servers differ in which one port-forward takes.
         verbs = "get, create" if self.part else "list, watch" if verb in ("list", "watch") else verb
-        group = _GROUPS.get(self.plural, "")
+        group = self.group or _GROUPS.get(self.plural, "")
         return f'{{apiGroups: ["{group}"], resources: [{self.kind}], verbs: [{verbs}]}}'
 
 

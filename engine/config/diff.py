@@ -1,8 +1,8 @@
 """What differs between two configs, by entity and by field."""
 
 import time
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import takewhile
 from typing import Any, Literal
@@ -26,6 +26,7 @@ Path = tuple[str, ...]
 _STABLE_IDS = ("services", "routes", "consumers")
 # An expiry time is worked out from the seconds left, at some moment of a read that may be slow.
 _TTL_SLACK = 60
+_READ_FIRST = {"routes": 0, "services": 1, "plugins": 2, "upstreams": 3, "targets": 4}
 _ABSENT: Any = object()
 _encode = msgspec.json.Encoder(order="sorted").encode
 
@@ -138,11 +139,19 @@ class Change:
                 return f"{value} ({found.title})"
             return instead_of_pem(value)
 
+        def only_names_object(tags: FieldChange) -> bool:
+            """`k8s_object` says that in fewer words."""
+            listed = tags.after or tags.before
+            return isinstance(listed, list) and all(str(tag).startswith("k8s-") for tag in listed)
+
         return [
-            FieldChange(
-                f.path, shown(f.path, f.before, *sides[0]), shown(f.path, f.after, *sides[1])
+            replace(
+                f,
+                before=shown(f.path, f.before, *sides[0]),
+                after=shown(f.path, f.after, *sides[1]),
             )
             for f in self.fields
+            if self.action == "update" or not (f.path == "tags" and only_names_object(f))
         ]
 
     @cached_property
@@ -189,6 +198,11 @@ def diff(
         if entity := new or old:
             changes.append(Change(action, entity.type, entity.key, old, new, sides, masker))
     return changes
+
+
+def reading_order(changes: Iterable[Change]) -> list[Change]:
+    """Deletes first, as they break the most. Then what decides where traffic goes."""
+    return sorted(changes, key=lambda c: (c.action != "delete", _READ_FIRST.get(c.type, 9)))
 
 
 def same(before: Config, after: Config, *, ids: bool = True) -> bool:

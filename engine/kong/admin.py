@@ -3,6 +3,7 @@
 import asyncio
 import base64
 import re
+import time
 from collections.abc import Iterator, Mapping
 from json import JSONEncoder
 from typing import Any
@@ -39,6 +40,8 @@ class Admin:
     ) -> None:
         assert target.url
         self.timeout = timeout
+        self.busy = 0.0
+        """Seconds that Kong has spent on our requests."""
         self.answered = 0
         """How many of our requests it has answered. Kong counts them as traffic."""
         self.stalled: GatewayError | None = None
@@ -130,7 +133,7 @@ class Admin:
         require_allowed(method, read_only=self._read_only)
         if self._closed:
             raise GatewayError("refused", "it has left the fleet")
-        reply = Incoming(limit, unread)
+        reply, started = Incoming(limit, unread), time.monotonic()
         try:
             async with asyncio.timeout(timeout):
                 await carrier.exchange(method, self._prefix + target, media_type, body, reply)
@@ -141,6 +144,10 @@ class Admin:
             raise GatewayError(failure.cause, quoted(failure.message, self._secrets)) from error
         finally:
             self.answered += bool(reply.status)
+            # Kong counts whole milliseconds. Without its header, the network is counted too.
+            spent = reply.headers.get("x-kong-admin-latency", "")
+            known = spent.isascii() and spent.isdecimal() and len(spent) < 8
+            self.busy += (int(spent) + 1) / 1000 if known else time.monotonic() - started
         if reply.too_large and reply.status < 400:  # Of a refusal, the status says enough.
             raise GatewayError("broken", f"its answer is over {limit >> 20} MB")
         wait, server = reply.headers.get("retry-after"), reply.headers.get("server")

@@ -9,14 +9,15 @@ from typing import TYPE_CHECKING
 from engine.config.edit import Edit
 from engine.config.editable import Editable
 from engine.config.finding import Finding
-from engine.errors import BadInput, read_only_refusal
-from engine.fleet import ControllerEvent, Fleet
+from engine.errors import read_only_refusal
+from engine.fleet import Fleet, Returning
 from engine.history.journal import Journal
 from engine.history.ledger import Event, Pause
 from engine.history.store import Store
 from engine.options import Options
 from engine.routing.effects import Effect
 from engine.sync.apply import pauses
+from engine.sync.apply.controller import ControllerSwitch
 from engine.sync.apply.rollout import Order
 from engine.sync.decide import admission
 from engine.sync.decide.admission import Write, admit_any
@@ -24,6 +25,7 @@ from engine.sync.decide.alerts import Activity, alerts_of
 from engine.sync.decide.following import next_rollout
 from engine.sync.decide.overrides import override_views
 from engine.sync.decide.snapshot import findings_of, gateway_views
+from engine.sync.live.controller import known_by_tags
 from engine.sync.live.members import Members
 from engine.sync.live.scraper import Scraper
 from engine.sync.plan import Plan
@@ -37,10 +39,6 @@ from engine.tasks import Tasks
 if TYPE_CHECKING:
     from engine.cluster.cluster import Cluster
 
-CONTROLLER_WARNING = (
-    "While the controller is scaled to zero, upstream targets freeze: pods that come and go are "
-    "not followed. A GitOps tool may scale it back at any time."
-)
 _STOP_WAIT = 20.0
 
 
@@ -59,12 +57,14 @@ class Engine:
         self._cluster = cluster
         self._exits = AsyncExitStack()
         self._tasks = tasks = Tasks()
-        self._members = members = Members(find, options, tasks)
         self._journal = journal = Journal(store, tasks.wake)
+        find = find if cluster else known_by_tags(find, journal, has_source=source is not None)
+        self._members = members = Members(find, options, tasks)
+        self._switch = ControllerSwitch(cluster, members, journal)
         self._scraper = scraper = Scraper(members, journal, options.interval)
         self.traffic = TrafficReader(members, scraper)
         self._reconciler, self._planner, self.inspector = wire(
-            options, tasks, members, journal, scraper, source, self._controller_events
+            options, tasks, members, journal, scraper, source, cluster
         )
         self._fleet, self._applier = self._reconciler.fleet, self._reconciler.applier
         self.outlook = self._reconciler.outlook
@@ -72,6 +72,7 @@ class Engine:
     async def open(self) -> None:
         """Read history. Nothing is asked of a gateway yet."""
         await self._journal.look()
+        self._members.update_fleet()
 
     async def poll(self, *, require: bool = True) -> None:
         """Ask every gateway once. With `require`, raises `Unreachable` if none answers."""
@@ -82,6 +83,10 @@ class Engine:
     async def survey(self) -> None:
         """After a poll, find out what each gateway runs. For a command that then ends."""
         await self._reconciler.observer.survey()
+
+    async def read_controller(self) -> None:
+        """Find out the controller's health. For a command that then ends."""
+        await self._reconciler.controller.read()
 
     def start(self) -> None:
         """Watch the fleet from now on, and keep or follow it if the options say so."""
@@ -105,6 +110,7 @@ class Engine:
         await self._tasks.close()
         if self._reconciler.autosync:
             await self._reconciler.autosync.close()
+        await self._reconciler.controller.close()
         await self._exits.aclose()
         await self._members.close()
         await self._journal.store.close()
@@ -162,6 +168,7 @@ class Engine:
             write_refusal=f"{refusal.message} {refusal.hint}" if refusal else None,
             generation=ledger.generation,
             caution=self.caution,
+            controller_health=reconciler.controller.health,
             next_rollout=next_rollout(ledger),
             shares_history=self.shares_history,
             overrides=override_views(ledger, autosync.watcher.source.config if autosync else None),
@@ -262,28 +269,23 @@ class Engine:
         """Whether anything was paused."""
         if self.options.read_only:
             raise read_only_refusal()
-        journal, fleet = self._journal, self._members.fleet
+        journal = self._journal
         held = (await journal.refresh()).gateway_pauses  # A paused pod may be gone by now.
         names = [name if name in held else self._members.named(name).name for name in gateways]
-        lifted = await pauses.resume(journal, names)
-        if not names and self._cluster and fleet.controller and fleet.controller.paused_by:
-            await self._cluster.resume_controller(fleet)
-            await journal.log("resume", "done", f"restored {fleet.controller.name}")
-            return True
-        return lifted
+        # The controller first: its webhook may guard the Secrets that hold the pause.
+        started = not names and await self._switch.start()
+        return await pauses.resume(journal, names) or started
+
+    async def returning(self) -> Returning | None:
+        """After a revert: the Kubernetes objects that would bring the config back."""
+        controller = self._members.fleet.controller
+        return await self._planner.resumes.returning() if controller else None
+
+    async def controller_warnings(self) -> list[str]:
+        """What to know before `pause_controller`."""
+        return await self._switch.warnings(shares_history=self.shares_history)
 
     async def pause_controller(self, reason: str = "") -> Pause:
-        journal, members = self._journal, self._members
         if self.options.read_only:
             raise read_only_refusal()
-        if not self._cluster or not members.fleet.controller:
-            raise BadInput("No controller manages this fleet.", "Pause it without --controller.")
-        name = members.fleet.controller.name
-        await self._cluster.pause_controller(members.fleet, journal.who)
-        await journal.log("pause", "done", f"scaled {name} to zero", why=reason)
-        members.update()
-        return await pauses.pause(journal, (), reason)
-
-    async def _controller_events(self) -> list[ControllerEvent]:
-        cluster = self._cluster
-        return await cluster.controller_events(self._members.fleet) if cluster else []
+        return await self._switch.stop(reason, shares_history=self.shares_history)

@@ -8,7 +8,7 @@ from engine.config.certificate import title_of
 from engine.config.finding import Finding
 from engine.config.kinds import kind_of
 from engine.config.patch import with_values
-from engine.fleet import Fleet, Pod
+from engine.fleet import ControllerHealth, Fleet, Pod
 from engine.history.ledger import Event, Pause, Revision
 
 Health = Literal["healthy", "not-ready", "degraded", "unreachable", "unauthorized"]
@@ -18,7 +18,8 @@ Result = Literal["applied", "unchanged", "rejected", "rolled-back", "skipped", "
 DeliveryState = Literal["waiting", "sending", "probing"] | Result
 Phase = Literal["sending", "verifying", "baking", "held", "rolling-back", "done"]
 Remedy = Literal[
-    "push", "revert", "resume", "conflicts", "detail", "diff", "rollout", "secret", "traffic",
+    "push", "revert", "resume", "conflicts", "detail", "diff", "rollout", "secret",
+    "controller", "history", "traffic",
     "targets", "certificates", "overrides",
 ]  # fmt: skip
 TargetState = Literal[
@@ -314,6 +315,8 @@ class Snapshot:
     """A plan with another generation is out of date."""
     caution: str | None
     """What to know before a write or a pause."""
+    controller_health: ControllerHealth | None
+    """None with no controller, and until it has been read."""
     next_rollout: str | None = None
     """What live sync, in any process, rolls out when the fleet is resumed."""
     shares_history: bool = False

@@ -1,8 +1,7 @@
 """Builds one fleet's engine from the bottom up. Each class is given only what it uses."""
 
-from collections.abc import Awaitable, Callable
+from typing import TYPE_CHECKING
 
-from engine.fleet import ControllerEvent
 from engine.history.journal import Journal
 from engine.options import Options
 from engine.sync.apply.analysis import Analysis
@@ -14,6 +13,7 @@ from engine.sync.apply.whole import WholeWriter
 from engine.sync.apply.writer import Writer
 from engine.sync.live.checker import Checker
 from engine.sync.live.compare import Comparer
+from engine.sync.live.controller import LiveController
 from engine.sync.live.fleet import LiveFleet
 from engine.sync.live.loader import Loader
 from engine.sync.live.members import Members
@@ -36,11 +36,15 @@ from engine.sync.planning.inspect import Inspector
 from engine.sync.planning.overrides import Overlay
 from engine.sync.planning.planner import Planner
 from engine.sync.planning.push import PushPlanner
+from engine.sync.planning.resume import ResumePlanner
 from engine.sync.planning.revert import RevertPlanner
 from engine.sync.planning.steps import StepPlanner
 from engine.sync.source import Source
 from engine.sync.source.latest import LatestSource
 from engine.tasks import Tasks
+
+if TYPE_CHECKING:
+    from engine.cluster.cluster import Cluster
 
 
 def wire(
@@ -50,7 +54,7 @@ def wire(
     journal: Journal,
     scraper: Scraper,
     files: Source | None,
-    controller_events: Callable[[], Awaitable[list[ControllerEvent]]],
+    cluster: "Cluster | None",
 ) -> tuple[Reconciler, Planner, Inspector]:
     fleet = LiveFleet(members, journal, options)
     profiles = Profiles()
@@ -90,15 +94,14 @@ def wire(
         steps=steps,
         pushes=pushes,
         edits=edits,
+        resumes=ResumePlanner(journal, secrets, cluster.last_changed if cluster else None),
         reverts=RevertPlanner(members, journal, steps, comparer, secrets),
         check=check,
         source_name=files.name if files else "",
         force=options.rollout.force,
         allow_deletes=options.rollout.allow_deletes,
     )
-    inspector = Inspector(
-        members, journal, profiles, secrets, recorder, steps, source, controller_events
-    )
+    inspector = Inspector(members, journal, profiles, secrets, recorder, steps, source)
 
     whole = WholeWriter(journal, profiles, comparer, recorder, force=options.rollout.force)
     database = DatabaseWriter(members, journal, databases, recorder, comparer, secrets)
@@ -112,7 +115,9 @@ def wire(
         autosync = AutoSync(
             SourceWatcher(source), journal, following, planner, applier, options.interval
         )
+    monitor = cluster.monitor(members.fleet) if cluster else None
     reconciler = Reconciler(
+        controller=LiveController(monitor, members, journal, secrets),
         options=options,
         tasks=tasks,
         journal=journal,

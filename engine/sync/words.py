@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from engine.config.finding import Finding
 from engine.config.kinds import kind_of
-from engine.history.ledger import Pause
+from engine.history.ledger import Pause, Revision
 
 if TYPE_CHECKING:
     from engine.config.diff import Change
@@ -60,6 +60,20 @@ def fields_in(changes: Sequence["Change"]) -> str:
 
 def paused_by(pause: Pause) -> str:
     return f"paused by {pause.who}" + (f": {pause.reason}" if pause.reason else "")
+
+
+def story(revision: Revision) -> list[str]:
+    """What an observed revision changed, a fact to a line."""
+    if revision.series and revision.origin.startswith(("seen", "others")):
+        return [f"r{revision.series} with other upstream targets"]
+    back = [f"brings back reverted r{revision.returns}"] if revision.returns else []
+    return [*revision.changes, *back]
+
+
+def gap_before(revision: Revision) -> str:
+    if revision.gap == "missed":
+        return f"a config before r{revision.number} was replaced before kongtui could read it"
+    return f"kongtui was not watching before r{revision.number}" if revision.gap else ""
 
 
 def revision_number(reference: str) -> int | None:

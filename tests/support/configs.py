@@ -21,6 +21,28 @@ def shop(*paths, port=80, plugins=(), consumers=(), **more):
     return document | ({"consumers": list(consumers)} if consumers else {})
 
 
+def made_by_controller(status=200, target="127.0.0.1:9", kind="KongPlugin", namespace="shop"):
+    """An Ingress, its Service and a KongPlugin, tagged as controller 3.5.13 tags them."""
+
+    def tags(kind, name):
+        return [
+            f"k8s-name:{name}",
+            f"k8s-namespace:{namespace}",
+            f"k8s-kind:{kind}",
+            "k8s-version:v1",
+        ]
+
+    plugin = {"name": "request-termination", "config": {"status_code": status}}
+    route = {"name": "shop.orders", "paths": ["/orders"], "tags": tags("Ingress", "orders")}
+    route["plugins"] = [plugin | {"tags": tags(kind, "answer")}]
+    backend = {"name": "orders.shop.9.svc", "tags": tags("Service", "orders")}
+    return {
+        "_format_version": "3.0",
+        "services": [backend | {"host": backend["name"], "routes": [route]}],
+        "upstreams": [backend | {"targets": [{"target": target}]}],
+    }
+
+
 def save(path, document):
     """Write a config as an editor does, by rename, and return the path as text."""
     text = document if isinstance(document, str) else yaml.safe_dump(document, sort_keys=False)

@@ -26,6 +26,8 @@ REMEDIES: dict[Remedy, tuple[str, str]] = {
     "certificates": ("certificates", "certificates"),
     "overrides": ("overrides", "overrides"),
     "secret": ("allow", "allow"),
+    "controller": ("controller", "controller"),
+    "history": ("history", "history"),
 }
 """The fleet screen's action for each, and what the banner calls it."""
 

@@ -1,32 +1,48 @@
-"""The Ingress Controller that manages the fleet, and what it could not apply."""
-
-from collections.abc import Sequence
+"""The Ingress Controller that manages the fleet: its health, and what it could not apply."""
 
 from textual.app import ComposeResult
 
 from engine.errors import KongtuiError
-from engine.fleet import Controller, ControllerEvent
+from engine.fleet import ControllerEvent, ControllerState
+from engine.sync.views import Snapshot
 from tui import words
 from tui.keys import key, keymap
 from tui.screens.dialogs import Prompt, TypedConfirm
 from tui.screens.operations import READ_ONLY, OperatingPage
-from tui.text import Line, matches
+from tui.text import Line, Span, matches
 from tui.widgets.prose import Prose
 from tui.widgets.table import Column, Table
 
-REREAD_SECONDS = 15
+_SIGNS: dict[ControllerState, Span] = {
+    "healthy": ("●", "good"),
+    "degraded": ("▲", "warn"),
+    "failing": ("✗", "bad"),
+    "down": ("✗", "bad"),
+    "stopped": ("‖", "warn"),
+    "unknown": ("?", "warn"),
+}
 
 
-def _state(controller: Controller | None) -> list[Line]:
+def _state(snapshot: Snapshot) -> list[Line]:
+    controller, health = snapshot.fleet.controller, snapshot.controller_health
     if controller is None:
         return words.empty("No controller manages this fleet now.")
-    if controller.paused_by:
-        state = words.said(("‖", "warn"), f"paused by {controller.paused_by}; targets are frozen")
-    elif controller.running:
-        state = words.said(("●", "info"), "running; it overwrites any other write")
-    else:
-        state = words.said(("○", "warn"), "not running")
-    return [[(controller.name, "bold"), (f" ({controller.kind})  ", "dim"), *state]]
+    if health is None:
+        return words.loading(f"Reading the health of {controller.name}")
+    since = f" since {words.clock(health.since)}" if health.since else ""
+    state = words.said(_SIGNS[health.state], health.state + since)
+    lines: list[Line] = [[(controller.name, "bold"), (f" ({controller.kind})  ", "dim"), *state]]
+    problem = health.problem or "It overwrites any other write at its next change"
+    lines.append([(f"{problem[0].upper()}{problem[1:]}.", "")])
+    if controller.paused_by and not controller.running:
+        lines.append([("Upstream targets are frozen until you resume.", "warn")])
+    return lines + (words.empty(health.hint) if health.hint else [])
+
+
+def _when(event: ControllerEvent) -> Line:
+    if event.live:
+        return words.said(words.LEVELS["error"], f"since {words.clock(event.since)}")
+    return [(f"over, last {words.clock(event.time)}", "dim")]
 
 
 class ControllerScreen(OperatingPage):
@@ -38,14 +54,12 @@ class ControllerScreen(OperatingPage):
 
     def __init__(self) -> None:
         super().__init__()
-        self._events: Sequence[ControllerEvent] = ()
-        self._notice = words.loading("Reading the controller's Events")
         self._head = Prose(id="summary", classes="pane")
-        self.main = self._table = Table[ControllerEvent](lambda e: (e.object, e.message))
+        self.main = self._table = Table[ControllerEvent](lambda e: (e.reason, e.object, e.message))
         self._table.columns = [
-            Column("TIME", lambda e: [(words.clock(e.time), "dim")]),
-            Column("OBJECT", lambda e: [(e.object, "bold")], least=24),
-            Column("REASON", lambda e: [(e.reason, "bad")], spare=1),
+            Column("WHEN", _when),
+            Column("OBJECT", lambda e: [(e.object, "bold" if e.live else "dim")], least=24),
+            Column("REASON", lambda e: [(e.reason, "dim")], spare=1),
             Column("MESSAGE", lambda e: [(e.message, "")], least=30, prose=True),
         ]
         self._detail = Prose(id="detail", classes="pane")
@@ -55,26 +69,14 @@ class ControllerScreen(OperatingPage):
         yield self._table
         yield self._detail
 
-    def on_mount(self) -> None:
-        self._read()
-        self.set_interval(REREAD_SECONDS, self._read)
-
-    def _read(self) -> None:
-        def done(events: Sequence[ControllerEvent] | KongtuiError) -> None:
-            if isinstance(events, KongtuiError):
-                self._events, self._notice = (), words.failure(events)
-            else:
-                self._events, self._notice = events, words.empty("No failures to show.")
-
-        link = self.app.link
-        self.fetch("events", lambda: link.ask(lambda e: e.inspector.controller_events()), done)
-
     def draw(self) -> None:
+        health = self.snapshot.controller_health
         self._head.name_as("Controller")
-        self._head.show(_state(self.snapshot.fleet.controller))
-        shown = [e for e in self._events if matches(self.wanted_text, f"{e.object} {e.message}")]
+        self._head.show(_state(self.snapshot))
+        events = health.events if health else ()
+        shown = [e for e in events if matches(self.wanted_text, f"{e.object} {e.message}")]
         self._table.name_as("What it could not apply")
-        self._table.show(shown, self._notice)
+        self._table.show(shown, words.empty("No failures to show."))
         event = self._table.current
         self._detail.name_as(f"{event.object} · {event.reason}" if event else "")
         self._detail.show([[(event.message, "")]] if event else [])
@@ -96,9 +98,6 @@ class ControllerScreen(OperatingPage):
         return f"{event.object}: {event.message}" if event else ""
 
     async def action_stop(self) -> None:
-        # The engine has loaded this module by now; the first frame must not.
-        from engine.sync.engine import CONTROLLER_WARNING
-
         app, fleet = self.app, self.snapshot.fleet
         asked: Line = [(f"Pause the controller of {words.fleet_name(fleet)}?", "bold")]
 
@@ -106,11 +105,18 @@ class ControllerScreen(OperatingPage):
             await app.link.ask(lambda engine: engine.pause_controller(reason))
             return "The controller is paused."
 
-        def confirm(reason: str | None) -> None:
-            if reason is not None:
-                warning = words.said(words.LEVELS["warning"], CONTROLLER_WARNING)
-                typed = TypedConfirm("Pause the controller", fleet.name, asked, warning)
-                app.push_screen(typed, lambda yes: app.attempt(stop(reason)) if yes else None)
+        def ask(warnings: list[str] | KongtuiError) -> None:
+            if isinstance(warnings, KongtuiError):
+                app.tell(warnings.message, warnings.hint, severity="error")
+                return
+            lines = [words.said(words.LEVELS["warning"], warning) for warning in warnings]
 
-        why: Line = [("Why? The next person on call will read this.", "")]
-        await app.push_screen(Prompt("Pause the controller", asked, why), confirm)
+            def confirm(reason: str | None) -> None:
+                if reason is not None:
+                    typed = TypedConfirm("Pause the controller", fleet.name, asked, *lines)
+                    app.push_screen(typed, lambda yes: app.attempt(stop(reason)) if yes else None)
+
+            why: Line = [("Why? The next person on call will read this.", "")]
+            app.push_screen(Prompt("Pause the controller", asked, why), confirm)
+
+        self.fetch("stop", lambda: app.link.ask(lambda engine: engine.controller_warnings()), ask)

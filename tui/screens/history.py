@@ -6,7 +6,7 @@ from textual.app import ComposeResult
 from textual.containers import Container
 
 from engine.history.ledger import Outcome, Revision
-from engine.sync.words import count
+from engine.sync.words import count, gap_before, story
 from tui import words
 from tui.keys import key, keymap
 from tui.screens.browser import BrowserScreen
@@ -28,13 +28,22 @@ _OUTCOMES: dict[Outcome, Span] = {
 
 
 def _searchable(r: Revision) -> str:
-    return f"r{r.number} {r.outcome} {r.origin} {r.author} {r.message}"
+    return f"r{r.number} {r.outcome} {r.origin} {r.author} {r.message} {' '.join(story(r))}"
+
+
+def _summary(revision: Revision) -> Line:
+    gap: Line = [("▲ gap, then", "warn")] if revision.gap else []
+    text = revision.message or "; ".join(story(revision)) or revision.origin
+    return join([gap, [(text, "dim" if revision.series else "")]], " ")
 
 
 def _about(revision: Revision) -> list[Line]:
     facts = f"{revision.origin}, {count(revision.entities, 'entity', 'entities')}"
     lines: list[Line] = [[(f"{facts}, by {revision.by} at {words.clock(revision.time)}", "dim")]]
     lines += [[(revision.message, "")]] if revision.message else []
+    lines += [[(line, "")] for line in story(revision)]
+    if revision.gap:
+        lines.append(words.said(words.LEVELS["warning"], f"Gap: {gap_before(revision)}."))
     return lines + (
         [words.said(words.LEVELS["error"], revision.problem)] if revision.problem else []
     )
@@ -56,6 +65,7 @@ class HistoryScreen(OperatingPage):
         self._against_now = True
         self._compared: object = None
         self.main = self._table = Table[Revision](lambda revision: revision.number)
+        by_object = self.snapshot.fleet.controller is not None
         self._table.columns = [
             Column("REV", lambda r: [(f"r{r.number}", "bold")]),
             Column("OUTCOME", lambda r: words.said(_OUTCOMES[r.outcome], r.outcome)),
@@ -63,7 +73,7 @@ class HistoryScreen(OperatingPage):
             Column("NOW", self._standing),
             Column("ENTITIES", lambda r: [(f"{r.entities:,}", "dim")], spare=1),
             Column("BY", lambda r: [(r.author, "dim")], spare=2),
-            Column("ABOUT", lambda r: [(r.message or r.origin, "")], least=16, prose=True),
+            Column("ABOUT", _summary, least=48 if by_object else 16, prose=True),
         ]
         self._about = Prose(id="about", classes="pane")
         self.side = self._changes = Changes()

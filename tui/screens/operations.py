@@ -2,15 +2,18 @@
 
 from textual.binding import Binding
 
+from engine.errors import KongtuiError
+from engine.fleet import Returning
 from engine.sync.notices import after_resume, pause_reach
 from tui import words
 from tui.keys import key
 from tui.screens.dialogs import Confirm, PauseDialog
 from tui.screens.page import FleetPage
 from tui.screens.plan import PushScreen, RevertScreen
-from tui.text import Line
+from tui.text import Line, Span
 
 READ_ONLY = "This console is read-only."
+_CULPRITS = 4
 
 
 def write_keys(whom: str) -> list[Binding]:
@@ -102,5 +105,18 @@ class OperatingPage(FleetPage):
             await app.link.ask(lambda engine: engine.resume(gateways))
             return f"Resumed {whom}."
 
-        dialog = Confirm("Resume", *lines)
-        await app.push_screen(dialog, lambda yes: app.attempt(resume()) if yes else None)
+        def ask(returning: Returning | KongtuiError | None) -> None:
+            if isinstance(returning, KongtuiError):
+                lines.extend(words.failure(returning))
+            elif returning:
+                first, *rest = returning.lines(_CULPRITS)
+                sign: Span = words.LEVELS["error"] if returning.likely else ("✓", "good")
+                lines.append(words.said(sign, first))
+                lines.extend([(f"  {line}", "")] for line in rest)
+            dialog = Confirm("Resume", *lines)
+            app.push_screen(dialog, lambda yes: app.attempt(resume()) if yes else None)
+
+        if controller and not gateways:
+            self.fetch("resume", lambda: app.link.ask(lambda engine: engine.returning()), ask)
+        else:
+            ask(None)

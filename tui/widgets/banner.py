@@ -34,6 +34,10 @@ def _calm(snapshot: Snapshot) -> list[Line]:
     if troubled or not gateways or not all(g.well and not g.stale for g in gateways):
         return []
     everyone = "the gateway is" if len(gateways) == 1 else f"all {len(gateways):,} gateways are"
+    if snapshot.fleet.controller and not snapshot.controller_health:
+        return words.loading("Reading the controller's health")
+    if snapshot.controller_health and snapshot.controller_health.state != "healthy":
+        return [words.said(("✓", "good"), f"{everyone.capitalize()} healthy and in sync")]
     return [words.said(("✓", "good"), f"All is well: {everyone} healthy and in sync")]
 
 

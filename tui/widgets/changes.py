@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import partial
 
-from engine.config.diff import Action, Change
+from engine.config.diff import Action, Change, reading_order
 from engine.config.kinds import kind_of
 from engine.config.owners import Others
 from engine.routing.effects import Impact
@@ -28,8 +28,6 @@ _ACTIONS: dict[Action, Span] = {
     "delete": ("-", "bad"),
 }
 _DONE = {"create": "added", "update": "changed", "delete": "removed"}
-# What decides where traffic goes is read first.
-_FIRST = {"routes": 0, "services": 1, "plugins": 2, "upstreams": 3, "targets": 4}
 
 Block = tuple[str | None, Sequence[Line]]
 """What the filter looks in (None to be always shown), and its lines."""
@@ -50,16 +48,18 @@ def _change(change: Change, owner: str | None) -> Block:
     # Of a whole entity, these say only what its name does.
     said = () if change.action == "update" else ("name", "target", shape.name, *shape.references)
     # Tuples, which the garbage collector learns to pass over.
-    whose = f"  [{owner}]" if owner else ""
-    lines: list[Line] = [((f"{sign} {kind} ", tone), (change.title, "bold"), (whose, "dim"))]
+    whose = f"  [{change.k8s_object or owner}]" if change.k8s_object or owner else ""
+    lines: list[Line] = [((f"{sign} {kind} ", tone), (change.title, "bold"), (whose, "info"))]
     for field in change.fields_for_people:
         sides: tuple[tuple[str, Tone, object], ...]
         sides = ("-", "bad", field.before), ("+", "good", field.after)
         for mark, side, value in sides:
             if value is not None and not (field.path in said and _in_name(value, change)):
-                lines.append(
-                    ((f"    {mark} ", side), (f"{field.path}: ", ""), (_value(value), side))
-                )
+                line: Line
+                line = (f"    {mark} ", side), (f"{field.path}: ", ""), (_value(value), side)
+                if field.variables and (mark == "+" or field.after is None):
+                    line = (*line, (f"  from {', '.join(field.variables)}", "dim"))
+                lines.append(line)
     return (
         f"{change.action} {_DONE[change.action]} {kind} {change.name} {change.title}{whose}",
         tuple(lines),
@@ -80,7 +80,7 @@ def _heading(changes: ChangeSet) -> Line:
 def _blocks(sets: Sequence[ChangeSet], others: Sequence[Others]) -> Iterator[Block]:
     for index, changes in enumerate(sorted(sets, key=lambda s: not s.changes)):
         yield None, [[], _heading(changes)] if index else [_heading(changes)]
-        for change in sorted(changes.changes, key=lambda c: _FIRST.get(c.type, 9)):
+        for change in reading_order(changes.changes):
             yield _change(change, changes.owner_of(change))
     if others and not sets:
         yield None, [[("= no differences in what kongtui owns", "bold")]]
@@ -150,7 +150,7 @@ class Changes(Rows[Line]):
         self.show(self._shown)
 
     def narrow(self, query: str) -> None:
-        """Keep the entities whose action, type or name match."""
+        """Keep the entities whose action, type, name or Kubernetes object match."""
         if query != self._query:
             self._query = query
             if self._blocks:

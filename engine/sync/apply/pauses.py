@@ -11,11 +11,16 @@ from engine.sync.words import paused_by, some, span
 
 
 async def pause(
-    journal: Journal, names: Sequence[str], reason: str, seconds: float | None = None
+    journal: Journal,
+    names: Sequence[str],
+    reason: str,
+    seconds: float | None = None,
+    *,
+    revert: bool = False,
 ) -> Pause:
     """Pause those gateways or, with none, the fleet."""
     now = time.time()
-    made = Pause(journal.who, now, reason, now + seconds if seconds else None)
+    made = Pause(journal.who, now, reason, now + seconds if seconds else None, revert=revert)
 
     def longer(current: Pause | None) -> Pause:
         """A short pause must not end someone's longer one when it runs out."""
@@ -59,7 +64,7 @@ async def hold_for_revert(journal: Journal, reason: str) -> None:
     """Someone's earlier pause keeps its reason, unless it would run out."""
     current = journal.ledger.fleet_pause(time.time())
     if not current or current.until or journal.ledger.intent:  # Only a new pause stops a rollout.
-        await pause(journal, (), reason)
+        await pause(journal, (), reason, revert=True)
 
 
 async def lift_for(journal: Journal, plan: Plan) -> None:

@@ -100,7 +100,9 @@ def managed(write: Write, fleet: FleetState) -> Refused | None:
     if not controller or not controller.running or write.force:
         return None
     way = "Stop it with `kongtui pause --controller`, or give"
-    if controller.kind != "deployment":
+    if controller.kind == "external":
+        way = "Its tags are on the entities. Change the Kubernetes objects, or give"
+    elif controller.kind != "deployment":
         way = f"It cannot be paused ({controller.kind}): change the Kubernetes objects, or give"
     return Refused(
         f"{controller.name} manages this fleet, and overwrites it at its next change.",

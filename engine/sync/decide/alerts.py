@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from engine.config.finding import errors
 from engine.history.ledger import Ledger
 from engine.sync.decide.admission import UNRECOGNISED
+from engine.sync.decide.controller import controller_alerts
 from engine.sync.decide.outlook import ending, outlook_alerts
 from engine.sync.decide.overrides import barred_source, override_alerts
 from engine.sync.decide.state import FleetState, SourceState
@@ -39,6 +40,7 @@ def alerts_of(snapshot: Snapshot, fleet: FleetState, activity: Activity) -> tupl
         *_gateways(snapshot, doubtful=doubtful, rolling=activity.rolling),
         *outlook_alerts(snapshot),
         *traffic_alerts(snapshot),
+        *controller_alerts(snapshot),
         *_holds(snapshot),
         *override_alerts(snapshot.overrides),
         *_warnings(snapshot),
@@ -149,16 +151,11 @@ def _holds(snapshot: Snapshot) -> Iterator[Alert]:
     controller = snapshot.fleet.controller
     if pause := snapshot.pause:
         left = f" ({span(pause.until - snapshot.time)} left)" if pause.until else ""
-        yield Alert("warning", f"The fleet is {paused_by(pause)}{left}", "resume")
+        void = ". That does not stop the controller" if controller and controller.running else ""
+        yield Alert("warning", f"The fleet is {paused_by(pause)}{left}{void}", "resume")
     reasons: dict[str, list[str]] = {}
     for view in snapshot.gateways:
         if view.pause:
             reasons.setdefault(paused_by(view.pause), []).append(view.name)
     for reason, names in reasons.items():
         yield Alert("info", f"{some(names)}: {reason}", "resume", "", names[0])
-    if controller and controller.running:
-        back = f", though {controller.paused_by} paused it" if controller.paused_by else ""
-        yield Alert("warning" if back else "info", f"{controller.name} manages this fleet{back}")
-    elif controller and controller.paused_by:
-        text = f"{controller.name} is paused by {controller.paused_by}: upstream targets are frozen"
-        yield Alert("warning", text, "resume")

@@ -110,6 +110,11 @@ def revert_aim(
     return target if target and target.pushed else own or target
 
 
+def with_head(ledger: Ledger, revision: Revision | None) -> list[Revision | None]:
+    """With the real change, if it only has other upstream targets than that."""
+    return [revision, ledger.get(revision.series) if revision else None]
+
+
 def left_behind(target: Revision, revisions: Iterable[Revision | None]) -> tuple[int, ...]:
     """Those that a revert to `target` marks as reverted."""
     left = {r.number for r in revisions if r and r.digest != target.digest and not is_bad(r)}

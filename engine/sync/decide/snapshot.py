@@ -13,6 +13,10 @@ from engine.sync.words import cause
 
 _HEALTH_ORDER = ("unreachable", "unauthorized", "not-ready", "degraded", "healthy")
 _SYNC_ORDER = ("empty", "drifted", "unknown", "pending", "fallback", "in-sync")
+_TIED = (
+    "the gateways differ, and history does not say which one changed",
+    "Compare two with `kongtui diff A B`. The controller's next change overwrites both.",
+)
 _SYNC_PROBLEMS: dict[Sync, tuple[str, str]] = {
     "empty": ("it has no config, so it answers 404", "A push fills it."),
     "drifted": ("someone changed its config", "A diff shows how, and a push repairs it."),
@@ -66,10 +70,13 @@ def gateway_views(
     }
     profiles = _profile_names(gateways)
     late = 2 * interval + 1
+    tied = fleet.managed and all(g.content for g in gateways if g.hash and not g.empty)
     views = []
     for gateway in gateways:
         build, content, sync = gateway.build, gateway.content, states[gateway.name]
         problem, hint = _problem(gateway, sync, ledger, now)
+        if sync == "unknown" and tied and content and gateway.health == "healthy":
+            problem, hint = _TIED
         polled_here = gateway.seen is not None and gateway.has_status
         views.append(
             GatewayView(

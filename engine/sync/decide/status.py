@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from engine.history.ledger import Ledger
-from engine.sync.decide import desired
+from engine.sync.decide import desired, majority
 from engine.sync.decide.state import LiveState
 from engine.sync.views import Sync
 
@@ -12,7 +12,9 @@ _CLOCK_SLACK = 2
 
 def sync_states(gateways: Sequence[LiveState], ledger: Ledger, *, managed: bool) -> dict[str, Sync]:
     up = [gateway for gateway in gateways if gateway.hash and not gateway.empty]
-    usual = desired.most(g.content or g.hash for g in up if g.role != "data_plane")
+    usual = majority.usual(
+        [g.content or g.hash or "" for g in up if g.role != "data_plane"], ledger
+    )
     usual_of_data_planes = desired.most(g.hash for g in up if g.role == "data_plane")
     unread = any(gateway.writable and not gateway.content for gateway in up)
     states: dict[str, Sync] = {}
@@ -32,7 +34,9 @@ def sync_states(gateways: Sequence[LiveState], ledger: Ledger, *, managed: bool)
             states[name] = "in-sync"
         else:
             # Different hashes prove nothing, until the contents are read.
-            states[name] = "drifted" if content and not unread else "unknown"
+            # Under a controller, a tie says only that one of them is wrong.
+            known = content and not unread and (usual or not managed)
+            states[name] = "drifted" if known else "unknown"
     return states
 
 

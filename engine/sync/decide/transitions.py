@@ -125,31 +125,3 @@ def lift(ledger: Ledger, names: list[str], pause: Pause) -> None:
     for name in names:
         if ledger.gateway_pauses.get(name) == pause:
             del ledger.gateway_pauses[name]
-
-
-def note_majority(
-    ledger: Ledger, digest: str | None, now: float, who: str, *, managed: bool, booted: bool
-) -> None:
-    """What most gateways run is somewhere to revert to, and last valid if nothing else is."""
-    # With nothing of ours to go by, the fleet's own changes are the timeline.
-    leads = managed or ledger.wanted is None
-    revision = desired.revision_of(ledger, digest)
-    if not revision or revision.databases or ledger.intent:
-        return
-    last_valid = ledger.get(ledger.last_valid)
-    if not leads and (desired.barred(ledger, digest) or revision.outcome != "observed"):
-        return
-    if leads:
-        latest = max(ledger.revisions, key=lambda r: r.landed)
-        if (revision.landed and latest.digest != digest) or desired.is_bad(revision):
-            again = replace(revision, outcome="observed", time=now, origin="seen again")
-            again = replace(again, author="unknown", noticed_by=who)
-            revision = ledger.add(replace(again, landed=0, pushed=False, series=None, problem=""))
-    elif last_valid and (booted or revision.pushed):
-        return
-    if not revision.landed:
-        ledger.land(revision.number)
-    if managed and revision.outcome == "observed":  # The controller has the last word.
-        ledger.wanted, ledger.pins = None, {}
-    if not last_valid or ledger.wanted is None:
-        ledger.last_valid = revision.number

@@ -93,10 +93,13 @@ class Members:
         for gateway in self._gateways.values():
             self._tasks.keep(gateway, gateway.watch, interval)
 
-    def update(self) -> None:
+    def update_fleet(self) -> None:
         fleet, self.fleet = self.fleet, self._find()
         if fleet.targets is not self.fleet.targets:
             self._take(self.fleet.targets, newcomers=True)
+
+    def update(self) -> None:
+        self.update_fleet()
         self._list_data_planes()
         if not self.settled:
             gateways, now = self._gateways.values(), asyncio.get_running_loop().time()

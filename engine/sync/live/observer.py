@@ -6,18 +6,16 @@ from collections import deque
 from collections.abc import Sequence
 from contextlib import suppress
 
-from msgspec.structs import replace
-
 from engine.config.finding import Finding
 from engine.errors import KongtuiError, StoreError
 from engine.history.journal import Journal
-from engine.history.ledger import Ledger
-from engine.sync.decide import transitions
-from engine.sync.decide.desired import desired_revisions, is_familiar, majority
+from engine.sync.decide.desired import desired_revisions, is_familiar
 from engine.sync.decide.state import SyncStatus
+from engine.sync.live.budget import ReadBudget
 from engine.sync.live.checker import Checker
 from engine.sync.live.compare import Comparer
 from engine.sync.live.drift import DriftWatch
+from engine.sync.live.majority import Majority
 from engine.sync.live.members import Members
 from engine.sync.live.poller import Gateway
 from engine.sync.live.recorder import Recorder
@@ -25,8 +23,9 @@ from engine.tasks import Tasks
 
 DATABASE_POLLS = 10
 """A database's entities are read once in this many polls."""
-_LONGEST_REST = 20
-"""In polls, between reads of a gateway whose config keeps changing."""
+_SHORTEST_POLL = 0.5
+_FEW = 20
+_POLLS_AFTER_FAILURE = 3
 
 
 class Observer:
@@ -47,7 +46,8 @@ class Observer:
         self._interval = interval
         self._drift = DriftWatch(members, journal, recorder)
         self._renamed: deque[tuple[str, str]] = deque(maxlen=1000)
-        self._churn: dict[str, tuple[float, int]] = {}
+        self._majority = Majority(members, journal, recorder)
+        self._budget = ReadBudget()
 
     async def survey(self, *, at_once: int = 1) -> None:
         """Bring everything up to date from the last polls, for a command or a plan."""
@@ -55,8 +55,8 @@ class Observer:
         gateways = [gateway for gateway in self._members if gateway.reachable]
         await asyncio.gather(*(self._look(gateway, max_age=1) for gateway in gateways))
         await self._recorder.record_all(gateways, at_once)
-        with suppress(StoreError):
-            await self._note_majority()
+        self._members.update_fleet()  # Tags may have shown that a controller manages the fleet.
+        await self._majority.note()
         await asyncio.gather(
             *(self._look(g) for g in gateways if not g.is_current(self._journal.ledger))
         )
@@ -65,19 +65,22 @@ class Observer:
 
     async def note_fleet(self) -> None:
         """Put on record what most gateways run, and which were changed outside kongtui."""
-        await self._note_majority()
+        await self._majority.note()
         await self._drift.note()
 
     def tick(self, tasks: Tasks) -> None:
         now = asyncio.get_running_loop().time()
+        self._recorder.gaps.note_polls(self._members, self._journal.ledger, self._interval)
         unread: list[Gateway] = []
         for gateway in self._members:
             if not gateway.reachable or gateway.writing.locked():
                 continue
             if not gateway.is_current(self._journal.ledger) or self._database_due(gateway, now):
                 tasks.start(("look", gateway), self._look_or_rest, gateway)
-            elif self._recorder.unread(gateway) and self._rested(gateway, now):
+            elif self._recorder.unread(gateway) and self._budget.allows(gateway):
                 unread.append(gateway)
+        if self._members.managed:
+            self._poll_sooner(tasks, changed=bool(unread) and "record" not in tasks)
         if unread:
             tasks.start("record", self._record_next, min(unread, key=lambda g: g.has_database))
 
@@ -100,12 +103,15 @@ class Observer:
         if not gateway.has_database or not gateway.writable:
             return False
         owned, age = gateway.owned, max_age or DATABASE_POLLS * self._interval
+        if self._members.managed and self._budget.allows(gateway):  # It changes all the time.
+            age = min(age, max(self._interval / 2, _SHORTEST_POLL))
         generation = self._journal.ledger.database_generation
         return not owned or owned.generation != generation or now - owned.read_at > age
 
     async def _read_database(self, gateway: Gateway) -> None:
         try:
-            await self._recorder.read_database(gateway)
+            with self._budget.charging(gateway):
+                await self._recorder.read_database(gateway)
         except KongtuiError:
             gateway.owned = None  # What it held a while ago says nothing of now.
             raise
@@ -140,43 +146,27 @@ class Observer:
                 self._renamed.append((config_key, digest))
                 await self._journal.remember(config_key, digest)
 
-    async def _note_majority(self) -> None:
-        ledger, now = self._journal.ledger, time.time()
-        voters = [
-            gateway
-            for gateway in self._members
-            if gateway.reachable
-            and gateway.writable
-            and not (gateway.has_database or gateway.empty)
-            and not ledger.gateway_pause(gateway.name, now)
-        ]
-        digest = majority([gateway.content(ledger) for gateway in voters])
-        booted = all(g.on_boot_file for g in voters if g.content(ledger) == digest)
-        managed = self._members.managed
-
-        def note(ledger: Ledger) -> None:
-            transitions.note_majority(
-                ledger, digest, now, self._journal.who, managed=managed, booted=booted
-            )
-
-        # A reading from before the last push would make the old config look new.
-        fresh = all((gateway.seen or 0) >= self._journal.moved_at for gateway in voters)
-        if digest and fresh and not ledger.intent:
-            trial = replace(ledger, revisions=list(ledger.revisions))
-            note(trial)
-            if trial != ledger:
-                await self._journal.update(note)
-                await self._recorder.tidy()
-
-    def _rested(self, gateway: Gateway, now: float) -> bool:
-        last, reads = self._churn.get(gateway.name, (now, 0))
-        return now - last >= self._interval * min(2 ** max(reads - 2, 0) - 1, _LONGEST_REST)
-
     async def _record_next(self, gateway: Gateway) -> None:
-        """One read at a time, with a rest as long as the read, and longer ones under churn."""
+        """One read at a time, with a rest as long as the read."""
         loop = asyncio.get_running_loop()
-        started, calm = loop.time(), 2 * _LONGEST_REST * self._interval
-        self._churn = {name: c for name, c in self._churn.items() if started - c[0] < calm}
-        await self._recorder.record_all([gateway])
-        self._churn[gateway.name] = (loop.time(), self._churn.get(gateway.name, (0, 0))[1] + 1)
+        started = loop.time()
+        config_key = gateway.config_key
+        with self._budget.charging(gateway):
+            await self._recorder.record_all([gateway])
+        if gateway.config_key == config_key and self._recorder.unread(gateway):
+            self._budget.put_off(gateway, _POLLS_AFTER_FAILURE * self._interval)
+        self._members.update_fleet()
+        if self._members.settled:
+            await self._majority.note()
         await asyncio.sleep(min(loop.time() - started, self._interval))
+
+    def _poll_sooner(self, tasks: Tasks, *, changed: bool) -> None:
+        """A controller may replace a config after 3 s, so one gateway is asked more often.
+
+        When that one changes, a few peers are asked at once, or it would look drifted.
+        """
+        gateways = [g for g in self._members if g.reachable and g.writable and not g.has_database]
+        old = time.time() - max(self._interval / 4, _SHORTEST_POLL)
+        for gateway in gateways[: _FEW if changed else 1]:
+            if (gateway.seen or 0) < old and not gateway.writing.locked():
+                tasks.start(("poll", gateway), gateway.poll)

@@ -13,6 +13,7 @@ from engine.history.journal import Journal
 from engine.history.ledger import Ledger, Revision
 from engine.sync.live.poller import Gateway, Owned
 from engine.sync.live.secrets import Secrets
+from engine.sync.live.timeline import Timeline
 
 
 def whole_of(database: str) -> str:
@@ -21,7 +22,8 @@ def whole_of(database: str) -> str:
 
 
 class OthersRecorder:
-    def __init__(self, journal: Journal, secrets: Secrets) -> None:
+    def __init__(self, journal: Journal, secrets: Secrets, timeline: Timeline) -> None:
+        self._timeline = timeline
         self._journal = journal
         self._secrets = secrets
         self._turn = asyncio.Lock()
@@ -61,6 +63,7 @@ class OthersRecorder:
             databases=(name,),
             series=(last.series or last.number) if last and churn else None,
         )
+        draft = await self._timeline.described(draft, whole, "")
         await journal.save(whole)
 
         def add(ledger: Ledger) -> Revision | None:

@@ -18,12 +18,15 @@ from engine.kong.tables import has_tags
 from engine.kong.whole import read_whole
 from engine.sync.decide.desired import desired_revisions
 from engine.sync.live.compare import Comparer
+from engine.sync.live.gaps import Gaps
 from engine.sync.live.members import Members
 from engine.sync.live.others import OthersRecorder
 from engine.sync.live.poller import Gateway, Owned
 from engine.sync.live.profiles import Profiles
 from engine.sync.live.secrets import Secrets
+from engine.sync.live.timeline import Timeline
 from engine.sync.source.latest import LatestSource
+from engine.sync.words import some, story
 from engine.tasks import Memo
 
 _CONTROLLER_OWNER = ("managed-by-ingress-controller",)
@@ -46,7 +49,9 @@ class Recorder:
         self._comparer = comparer
         self._secrets = secrets
         self._source = source
-        self._others = OthersRecorder(journal, secrets)
+        self.gaps = Gaps()
+        self._timeline = Timeline(journal, secrets)
+        self._others = OthersRecorder(journal, secrets, self._timeline)
         self._reads: Memo[None] = Memo(64)
         self._filing = asyncio.Lock()
 
@@ -73,7 +78,8 @@ class Recorder:
         return self._source.config if self._source else None
 
     def _owner_by(self, like: Config | None) -> tuple[str, ...]:
-        usual = _CONTROLLER_OWNER if self._members.fleet.controller else DEFAULT_OWNER
+        controller = self._members.fleet.controller
+        usual = _CONTROLLER_OWNER if controller and controller.kind != "external" else DEFAULT_OWNER
         return usual if like is None else like.owner
 
     async def read_database(self, gateway: Gateway, like: Config | None = None) -> None:
@@ -131,6 +137,7 @@ class Recorder:
             await gateway.poll()
             if gateway.config_key != config_key:
                 raise GatewayError("busy", "it changed while it was being read")
+            self.gaps.note_read()
             plugins = {str(row.get("name")) for row in tables.get("plugins", ())}
             profile = await self._profiles.read(gateway, _used(tables), plugins)
             shapes = self._profiles.shapes
@@ -174,6 +181,7 @@ class Recorder:
         draft = replace(draft, author="unknown", noticed_by=journal.who)
         series = await self._series(database, config)
         draft = replace(draft, databases=(database,) if database else (), series=series)
+        draft = await self.described(draft, config)
         await journal.save(config)
         digest = config.digest
 
@@ -184,11 +192,27 @@ class Recorder:
             return known or ledger.add(draft)
 
         revision = await journal.update(add)
-        if revision.entities and not known and not revision.series:
-            text = f"{gateway.name} runs a config that history lacked; saved as r{revision.number}"
-            await journal.log("observe", "observed", text, [gateway.name], revision.number)
+        if not known and revision.time == draft.time:  # Or another kongtui has told it.
+            await self.announce(revision, [gateway])
         await self.tidy()
         return revision
+
+    async def described(self, draft: Revision, config: Config) -> Revision:
+        gap = self.gaps.gap
+        self.gaps.close()
+        return await self._timeline.described(draft, config, gap)
+
+    async def announce(self, revision: Revision, gateways: Sequence[Gateway]) -> None:
+        if not revision.entities or revision.series:
+            return
+        names = [gateway.name for gateway in gateways]
+        if revision.changes:
+            text = f"r{revision.number}: {'; '.join(story(revision))}"
+        elif self._journal.ledger.revisions[0].number == revision.number:
+            text = f"read the config of {some(names)}; saved as r{revision.number}"
+        else:
+            text = f"{some(names)} changed outside kongtui; saved as r{revision.number}"
+        await self._journal.log("observe", "observed", text, names, revision.number)
 
     async def save_database(self, gateway: Gateway, before: Config) -> None:
         """Keep what a sync is about to change, unless a pushed revision says it all."""

@@ -10,6 +10,7 @@ from engine.history.journal import Journal
 from engine.options import Options
 from engine.sync.apply.applier import Applier
 from engine.sync.decide.admission import UNRECOGNISED
+from engine.sync.live.controller import LiveController
 from engine.sync.live.fleet import Candidacy, LiveFleet
 from engine.sync.live.members import Members
 from engine.sync.live.observer import Observer
@@ -35,6 +36,7 @@ class Reconciler:
     fleet: LiveFleet
     applier: Applier
     observer: Observer
+    controller: LiveController
     outlook: Outlook
     check: StandingCheck
     refill: Refill
@@ -45,6 +47,7 @@ class Reconciler:
         self.fleet.follows = self.options.sync and self.autosync is not None
         self._watch_gateways(self.options.interval)
         self.tasks.keep("history", self._watch_history)
+        self.controller.watch(self.tasks, self.options.interval)
         self.tasks.keep("outlook", self.outlook.run)
         if self.autosync:
             self.tasks.keep("source", self.autosync.watcher.run, self.tasks.wake)

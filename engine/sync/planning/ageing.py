@@ -6,8 +6,8 @@ from engine.config.diff import same
 from engine.config.finding import Finding
 from engine.config.model import Config
 from engine.config.spelling import is_address
-from engine.history.ledger import Revision
-from engine.sync.words import count, span
+from engine.history.ledger import Ledger, Revision
+from engine.sync.words import count, gap_before, span
 
 _OLD = 86400
 
@@ -31,6 +31,16 @@ def age_warning(target: Revision) -> list[Finding]:
         return []
     hint = "Read the diff: all that was added since then goes too."
     return [Finding("warning", "old-revision", f"r{target.number} is {span(age)} old", hint)]
+
+
+def gap_warning(ledger: Ledger, target: Revision, current: Revision | None) -> list[Finding]:
+    last = current.number if current else 0
+    gaps = [r for r in ledger.revisions if r.gap and target.number < r.number <= last]
+    if not gaps:
+        return []
+    message = f"history has a gap: {gap_before(gaps[0])}"
+    hint = f"The fleet may have run a newer good config than r{target.number}. Read the diff."
+    return [Finding("warning", "history-gap", message, hint)]
 
 
 def stale_targets_warning(old: Config, now: Config) -> list[Finding]:

@@ -1,7 +1,6 @@
 """Looking at configs: comparing, browsing and exporting those of revisions and gateways."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
 from dataclasses import replace
 from functools import cache
 
@@ -15,7 +14,6 @@ from engine.config.model import Config
 from engine.config.owners import Others, is_owned, owner_of
 from engine.config.secrets import Masker
 from engine.errors import BadInput
-from engine.fleet import ControllerEvent
 from engine.history.journal import Journal
 from engine.history.ledger import Revision
 from engine.kong.targets import read_target_health
@@ -50,7 +48,6 @@ class Inspector:
         recorder: Recorder,
         steps: StepPlanner,
         source: LatestSource | None,
-        read_events: Callable[[], Awaitable[list[ControllerEvent]]],
     ) -> None:
         self._members = members
         self._journal = journal
@@ -59,7 +56,6 @@ class Inspector:
         self._recorder = recorder
         self._steps = steps
         self._source = source
-        self._read_events = read_events
         self.sides = Sides(members, journal, recorder, source)
         self.exporter = Exporter(members, self.sides, profiles, secrets)
 
@@ -168,17 +164,6 @@ class Inspector:
     async def target_health(self, gateway: str, upstream: str) -> dict[str, str]:
         admin = asked(self._members.named(gateway)).admin
         return await read_target_health(admin, upstream)
-
-    async def controller_events(self) -> list[ControllerEvent]:
-        """They may quote a config's values, so they are masked by what the fleet runs."""
-        events = await self._read_events()
-        running = {
-            digest for gateway in self._members if (digest := gateway.content(self._journal.ledger))
-        }
-        masker = self._secrets.masker(*[await self._journal.config(d) for d in sorted(running)[:3]])
-        return await asyncio.to_thread(
-            lambda: [replace(event, message=masker.text(event.message)) for event in events]
-        )
 
     async def profile(self, name: str | None) -> Profile:
         """All that a gateway accepts. With no name, the fleet must have only one build."""

@@ -16,6 +16,7 @@ from engine.sync.plan import Plan
 from engine.sync.planning.check import StandingCheck
 from engine.sync.planning.edit import EditPlanner
 from engine.sync.planning.push import PushPlanner
+from engine.sync.planning.resume import ResumePlanner
 from engine.sync.planning.revert import RevertPlanner
 from engine.sync.planning.scope import Scope, scope_of
 from engine.sync.planning.steps import StepPlanner
@@ -34,6 +35,7 @@ class Planner:
     pushes: PushPlanner
     edits: EditPlanner
     reverts: RevertPlanner
+    resumes: ResumePlanner
     check: StandingCheck
     source_name: str
     force: bool

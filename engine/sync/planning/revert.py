@@ -21,6 +21,7 @@ from engine.sync.decide.desired import (
     revert_aim,
     revert_choices,
     revision_of,
+    with_head,
 )
 from engine.sync.decide.overrides import EDIT, in_force
 from engine.sync.live.compare import Comparer
@@ -70,6 +71,7 @@ class RevertPlanner:
         old = configs[target].config
         now = await journal.config_of(course.current) if course.current else old
         warnings, keeps = ageing.age_warning(target), None
+        warnings += ageing.gap_warning(journal.ledger, target, course.current)
         if not await asyncio.to_thread(ageing.same_targets, old, now):
             # Targets that an edit changed are what this revert is meant to undo.
             edited = bool(course.current and course.current.origin == EDIT)
@@ -183,7 +185,7 @@ class RevertPlanner:
         if not aims:
             raise KongtuiError("There is no earlier valid revision to revert to.", _PICK)
         target = target or next(iter(aims.values()))
-        left = [attempt] if attempt else [current, ledger.get(ledger.wanted)]
+        left = [attempt] if attempt else [*with_head(ledger, current), ledger.get(ledger.wanted)]
         later = [r for r in left if r and r.number > target.number]
         return _Course(target, aims, current, left_behind(target, later))
 
@@ -203,7 +205,8 @@ class RevertPlanner:
             raise BadInput(f"r{number} is meant for no gateway that can be written to.", _PICK)
         current = commonest(ledger, list(self._running(scope).values()))
         attempt = failed_attempt(ledger, self._running().values())
-        left = (attempt, current, ledger.get(ledger.wanted))
+        heads = [current] if current and current.head == target.head else with_head(ledger, current)
+        left = (attempt, *heads, ledger.get(ledger.wanted))
         return _Course(target, aims, current, left_behind(target, left))
 
     def _aims(

@@ -8,7 +8,7 @@ from engine.config.model import Config
 from engine.config.owners import our_part, with_tags
 from engine.errors import BadInput, KongtuiError, Unreachable
 from engine.history.journal import Journal
-from engine.sync.decide.desired import most
+from engine.sync.decide.majority import usual
 from engine.sync.live.members import Members
 from engine.sync.live.poller import Gateway
 from engine.sync.live.recorder import Recorder
@@ -82,7 +82,7 @@ class Sides:
                 await self._read_database(gateway)
         await self._recorder.record_all(members)
         ledger = self._journal.ledger
-        digest = most(d for gateway in members if (d := gateway.content(ledger)))
+        digest = usual([d for gateway in members if (d := gateway.content(ledger))], ledger)
         if digest:
             on_it = [gateway for gateway in members if gateway.content(ledger) == digest]
             config = await self._journal.config(digest)

@@ -141,6 +141,12 @@ async def test_failure_events_newest_first(kube, connect):
             lastTimestamp=f"1970-01-01T00:0{minute}:00Z",
         )
 
+    async def events_of(cluster):
+        monitor = cluster.monitor(only_fleet(cluster))
+        health = await monitor.read()
+        await monitor.close()
+        return health.events
+
     kube.add_gateway()
     pod, apps = kube.add_controller(), kube.add_namespace()
     add("a", 1, "KongConfigurationApplyFailed", "Pod", pod)
@@ -149,9 +155,9 @@ async def test_failure_events_newest_first(kube, connect):
     add("d", 4, "KongConfigurationApplyFailed", "Pod", "another-controller-1")
     add("e", 5, "BackOff", "Pod", pod)
     everywhere, here = await connect(), await connect(kube.role_token("watch"))
-    events = await everywhere.controller_events(only_fleet(everywhere))
+    events = await events_of(everywhere)
     assert [(event.time, event.object, event.message) for event in events] == [
         (180, f"Ingress {apps}/shop", "about shop"),
         (120, f"Pod {kube.namespace}/{pod}", f"about {pod}"),
     ]
-    assert await here.controller_events(only_fleet(here)) == events[1:]
+    assert await events_of(here) == events[1:]

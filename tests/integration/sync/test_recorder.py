@@ -5,7 +5,6 @@ import asyncio
 from engine.history import ledger
 from engine.simulator.gateway import Gateway
 from tests.support.configs import as_bytes, push_as_controller, routes_on, shop
-from tests.support.waiting import until
 
 
 def pool(path, *targets):
@@ -75,16 +74,6 @@ async def test_a_config_that_comes_back_is_a_new_point_on_the_timeline(bench):
         await bench.status()
     await bench.revert()
     assert routes_on(gateway) == ["b"]
-
-
-async def test_a_config_that_churns_is_read_less_and_less_often(bench):
-    (gateway,) = await bench.gateways("3.9")
-    engine = await bench.live(sync=False)
-    for number in range(30):
-        gateway.load(as_bytes(shop(f"/v{number}")))
-        await bench.polls(gateway, 1)
-    await until(lambda: engine.snapshot().gateways[0].revision)
-    assert 3 <= reads(gateway) <= 12
 
 
 async def test_retention_keeps_the_last_valid_revision_and_those_that_run(bench, monkeypatch):

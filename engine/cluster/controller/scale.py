@@ -1,6 +1,4 @@
-"""Stopping and restarting the Ingress Controller, and reading its complaints."""
-
-from datetime import datetime
+"""Stopping and restarting the Ingress Controller."""
 
 from engine.cluster import objects
 from engine.cluster.api import Api, ApiError
@@ -8,9 +6,7 @@ from engine.cluster.discovery import Writer
 from engine.cluster.members import PAUSED_BY, PAUSED_REPLICAS, Workload, paused_by
 from engine.cluster.resources import Resource
 from engine.errors import Refused
-from engine.fleet import ControllerEvent
 
-_FAILURES = ("KongConfigurationApplyFailed", "KongConfigurationTranslationFailed")
 _TRIES = 5
 
 
@@ -67,48 +63,3 @@ def _patch(old: objects.Deployment, replicas: int, who: str | None, before: str 
     notes = {PAUSED_BY: who, PAUSED_REPLICAS: before}
     metadata = {"resourceVersion": old.metadata.resource_version, "annotations": notes}
     return {"metadata": metadata, "spec": {"replicas": replicas}}
-
-
-async def failures(api: Api, namespace: str, writers: list[Writer]) -> list[ControllerEvent]:
-    """Events lie beside the faulty objects, so look in every namespace if that is allowed."""
-    try:
-        events = await _warnings(api, None)
-    except ApiError as error:
-        if error.status != 403:
-            raise
-        events = await _warnings(api, namespace)
-    found = [_reduced(event) for event in events if _concerns(event.involved_object, writers)]
-    newest = {(e.reason, e.object, e.message): e for e in sorted(found, key=lambda e: e.time)}
-    return sorted(newest.values(), key=lambda event: -event.time)
-
-
-async def _warnings(api: Api, namespace: str | None) -> list[objects.Event]:
-    pages = api.pages(
-        Resource("events", namespace), objects.Event, {"fieldSelector": "type=Warning"}
-    )
-    return [e async for page in pages for e in page.items or () if e.reason.endswith(_FAILURES)]
-
-
-def _concerns(subject: objects.Reference, writers: list[Writer]) -> bool:
-    """Only an Event on a controller's own pod shows which controller wrote it."""
-    return subject.kind != "Pod" or any(
-        writer.controller.kind == "operator"
-        or (
-            subject.namespace == writer.workload.namespace
-            and subject.name.startswith(writer.workload.name)
-        )
-        for writer in writers
-    )
-
-
-def _reduced(event: objects.Event) -> ControllerEvent:
-    subject = event.involved_object
-    name = "/".join(filter(None, (subject.namespace, subject.name)))
-    when: datetime | None = (
-        (event.series.last_observed_time if event.series else None)
-        or event.last_timestamp
-        or event.event_time
-        or event.metadata.creation_timestamp
-    )
-    time = when.timestamp() if when else 0.0
-    return ControllerEvent(time, event.reason, f"{subject.kind} {name}", event.message)

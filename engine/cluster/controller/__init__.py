@@ -1,0 +1,1 @@
+"""The Ingress Controller: its health, and stopping and starting it."""
