@@ -1,13 +1,15 @@
 """Certificates and their keys: whether Kong can load them, and when they end."""
 
 import re
+from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
-from engine.compat.problem import Collector, Problem, Problems, error, warning
+from engine.compat.problem import Problem, Problems, error
 from engine.compat.values import is_vault_reference
-from engine.config.certificate import SOON, certificate_in, end_date
+from engine.config.certificate import PEM_FIELDS, SOON, certificate_in, end_date
 from engine.config.finding import Finding
+from engine.config.kinds import kind_of
 from engine.config.model import Config, Fields
 
 _RULE = "invalid-certificate"
@@ -84,17 +86,20 @@ def check_jwt(fields: Fields) -> Problems:
 
 def expiry_findings(config: Config, now: float) -> tuple[Finding, ...]:
     """Certificates that have ended or end within two weeks. Kong refuses a CA that has ended."""
-    collector = Collector(config)
+    found = []
     for entity in (*config.of("ca_certificates").values(), *config.of("certificates").values()):
-        for name in ("cert", "cert_alt"):
+        for name in PEM_FIELDS:
             cert = certificate_in(entity.fields.get(name))
             if not cert or cert.ends > now + SOON:
                 continue
-            verb = "expired" if cert.ends < now else "expires"
-            text = f"{verb} on {end_date(cert.ends)}: {cert.summary(now)}"
-            if cert.ends < now and entity.type == "ca_certificates":
+            kind, expired = kind_of(entity.type).singular, cert.ends < now
+            verb = "expired" if expired else "expires"
+            text = f"{kind} {cert.summary(now)} {verb} on {end_date(cert.ends)}"
+            finding = config.finding(
+                "warning", "certificate-expiry", entity, name, text, "Renew it."
+            )
+            if expired and entity.type == "ca_certificates":
                 hint = "Renew or remove it: Kong refuses an expired CA."
-                collector.add(entity, [error("certificate-expiry", name, text, hint, "")])
-            else:
-                collector.add(entity, [warning("certificate-expiry", name, text, "Renew it.", "")])
-    return collector.findings()
+                finding = replace(finding, severity="error", hint=hint)
+            found.append(replace(finding, entity=f"{kind} {cert.title}"))
+    return tuple(found)

@@ -8,7 +8,7 @@ from engine.config.assignments import assigned
 from engine.config.editable import Editable, read_back
 from engine.config.kinds import CHILDREN, kind_of
 from engine.config.link import identity_key
-from engine.config.lookup import NoSuchEntity, find, new_plugin, reference_to
+from engine.config.lookup import NoSuchEntity, find, new_plugin, reference_to, shown_name
 from engine.config.mask import MASK
 from engine.config.model import Config, Entity, Fields
 from engine.config.patch import ABSENT, Patch, differences, value_at, with_values
@@ -44,7 +44,9 @@ class Subject:
             raise
 
     def label(self, entity: Entity) -> str:
-        return self.masker.text(self.config.label(entity))
+        return self.masker.text(
+            f"{kind_of(entity.type).singular} {shown_name(self.config, entity)}"
+        )
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator
 
+from engine.config.certificate import certificate_of
 from engine.config.kinds import KINDS, kind_of
 from engine.config.model import Config, Entity, Fields
 from engine.config.secrets import Masker
@@ -21,6 +22,12 @@ class NoSuchEntity(BadInput):
 def reference_to(entity: Entity) -> str:
     """A name that `find` takes for this entity and no other."""
     return f"{entity.type}/{entity.key}"
+
+
+def shown_name(config: Config, entity: Entity) -> str:
+    """As `Config.name_of`, but a certificate goes by its host names."""
+    certificate = certificate_of(entity)
+    return certificate.title if certificate else config.name_of(entity)
 
 
 def find(config: Config, name: str, masker: Masker) -> Entity:
@@ -78,7 +85,9 @@ def _has_id(config: Config, entity: Entity, name: str) -> bool:
 
 
 def _has_short_name(config: Config, entity: Entity, name: str) -> bool:
-    """A target by its address alone, or a plugin without its scope."""
+    """A target by its address, a plugin without its scope, or a certificate by a host name."""
+    if certificate := certificate_of(entity):
+        return name in (*certificate.names, certificate.title)
     field = {"targets": "target", "plugins": "name"}.get(entity.type)
     return field is not None and entity.fields.get(field) == name
 

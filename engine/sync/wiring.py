@@ -67,8 +67,8 @@ def wire(
 
     databases = DatabasePlanner(profiles, comparer, adopt=options.rollout.adopt)
     steps = StepPlanner(members, journal, profiles, checker, comparer, secrets, databases)
-    check = StandingCheck(members, journal, checker, steps, source)
     overlay = Overlay(journal, secrets)
+    check = StandingCheck(members, journal, checker, steps, overlay, source)
     pushes = PushPlanner(journal, steps, checker, comparer, overlay, options.rollout)
     finder = EditedFinder(
         members=members,

@@ -15,7 +15,7 @@ from engine.sync.apply import pauses
 from engine.sync.apply.outcome import Outcome, outcome_of
 from engine.sync.apply.progress import Progress
 from engine.sync.apply.rollout import Rollout
-from engine.sync.decide import transitions
+from engine.sync.decide import overrides, transitions
 from engine.sync.decide.admission import Write
 from engine.sync.live.members import Members
 from engine.sync.live.recorder import Recorder
@@ -126,6 +126,9 @@ class Record:
                 if not plan.staged:
                     await self._note_refusals(rollout)
                 await self._recorder.tidy()
+            for override in overrides.ended(begun.before, self._journal.ledger):
+                text = f"the override of {overrides.label(override)} has ended"
+                await self._journal.log("override", "done", text, (), revision.number)
         written = progress.names("applied", "rolled-back", "rejected", "failed")
         await self._journal.log(plan.kind, name, summary, written, revision.number, write.message)
         refused = [

@@ -47,6 +47,21 @@ def is_same(one: Revision, other: Revision) -> bool:
     return facts(one) == facts(other)
 
 
+def by_edit(revision: Revision | None) -> dict[object, Override]:
+    """Its overrides, under keys that stay the same from one revision to the next."""
+    return {(o.type, o.key, o.time): o for o in (revision.overrides if revision else ())}
+
+
+def ended(before: Ledger, after: Ledger) -> list[Override]:
+    """The overrides of entities that had one, and now have none."""
+    left = {(o.type, o.key) for o in by_edit(in_force(after)).values()}
+    return [o for o in by_edit(in_force(before)).values() if (o.type, o.key) not in left]
+
+
+def label(override: Override) -> str:
+    return f"{kind_of(override.type).singular} {override.name}"
+
+
 def place_in(source: Config, entity: Entity, field: str | None) -> tuple[str, int] | None:
     """Where a field is written. For an entity that the source lacks, where its parent is."""
     written = source.of(entity.type).get(entity.key)

@@ -40,6 +40,11 @@ class _Reading:
     states: Mapping[str, TargetState]
 
 
+def _answers(gateway: Gateway) -> bool:
+    """A gateway with no database also gives its targets' health on its Status API."""
+    return gateway.status is not None and not gateway.failure
+
+
 class Outlook:
     def __init__(
         self, members: Members, journal: Journal, secrets: Secrets, interval: float
@@ -66,6 +71,7 @@ class Outlook:
 
     async def run(self) -> None:
         loop = asyncio.get_running_loop()
+        opened = loop.time()
         while True:
             self._hurry.clear()
             started = loop.time()
@@ -73,8 +79,10 @@ class Outlook:
                 await self.refresh(WATCHED_READS, self._interval / 2)
             else:
                 await self.refresh(IDLE_READS, IDLE_POLLS * self._interval)
+            # The first screen must not say that all is well for a whole interval too long.
+            early = not self._inventories and loop.time() - opened < 10 * self._interval
             with suppress(TimeoutError):
-                await asyncio.wait_for(self._hurry.wait(), self._interval)
+                await asyncio.wait_for(self._hurry.wait(), self._interval / (10 if early else 1))
 
     async def refresh(self, most: int | None = WATCHED_READS, max_age: float = 0) -> None:
         """Reads the health of at most `most` upstreams, the oldest reading first."""
@@ -100,7 +108,7 @@ class Outlook:
     def _upstreams(self) -> Iterator[tuple[Gateway, str, Upstream]]:
         for gateway in self._members:
             inventory = self._inventories.get(gateway.name)
-            if inventory and gateway.reachable and gateway.serves_traffic:
+            if inventory and _answers(gateway) and gateway.serves_traffic:
                 for name, upstream in inventory.upstreams.items():
                     if upstream.can_fail and any(upstream.weights.values()):
                         yield gateway, name, upstream
@@ -110,7 +118,7 @@ class Outlook:
             states = {}
             # A gateway that does not say leaves its targets unknown, and its poll tells why.
             with suppress(GatewayError):
-                rows = await read_targets(gateway.admin, name) if gateway.reachable else ()
+                rows = await read_targets(gateway.admin, name) if _answers(gateway) else ()
                 states = {
                     full_target(r.target): state_of(r.health, r.unhealthy_addresses) for r in rows
                 }
@@ -135,6 +143,10 @@ class Outlook:
                 found[gateway.name] = of_config[digest] = self._of_config[digest]
             elif not gateway.empty and gateway.name in self._inventories:
                 found[gateway.name] = self._inventories[gateway.name]
+        planes = (g.name for g in self._members if not g.serves_traffic and g.name in found)
+        if plane := next(planes, None):
+            data_planes = (g.name for g in self._members if g.role == "data_plane" and not g.empty)
+            found = dict.fromkeys(data_planes, found[plane]) | found
         self._inventories, self._of_config = found, of_config
 
     async def _publish(self, oldest: float) -> None:

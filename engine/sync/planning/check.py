@@ -8,9 +8,11 @@ from engine.errors import KongtuiError
 from engine.history.journal import Journal
 from engine.history.ledger import Revision
 from engine.sync.decide.desired import most, revision_of
+from engine.sync.decide.overrides import by_edit, in_force
 from engine.sync.live.checker import Checker
 from engine.sync.live.members import Members
 from engine.sync.plan import Desired
+from engine.sync.planning.overrides import Overlay
 from engine.sync.planning.steps import StepPlanner
 from engine.sync.source.latest import LatestSource
 from engine.sync.source.reading import Reading
@@ -23,12 +25,14 @@ class StandingCheck:
         journal: Journal,
         checker: Checker,
         steps: StepPlanner,
+        overlay: Overlay,
         source: LatestSource | None,
     ) -> None:
         self._members = members
         self._journal = journal
         self._checker = checker
         self._steps = steps
+        self._overlay = overlay
         self._source = source
         self._stamp: object = None
         self._about: Reading | Revision | None = None
@@ -67,7 +71,12 @@ class StandingCheck:
             for g in self._members
         ]
         # Certificates expire, so a day is a change too.
-        return subject, gateways, time.time() // 86400
+        return (
+            subject,
+            gateways,
+            list(by_edit(in_force(self._journal.ledger))),
+            time.time() // 86400,
+        )
 
     async def run(self, *, validate: bool = True) -> tuple[Finding, ...]:
         subject, stamp = self._subject(), self._current_stamp()
@@ -86,6 +95,7 @@ class StandingCheck:
         return self.findings
 
     async def _of_source(self, reading: Reading, validate: bool) -> tuple[Finding, ...]:
+        reading, _ = await self._overlay.over_source(reading)
         config = reading.config
         if config is None:
             return reading.findings

@@ -12,14 +12,14 @@ from msgspec.structs import replace as revise
 from engine.compat.render import settle
 from engine.compat.shipped import RELEASES, shipped
 from engine.config.certificate import certificate_in
-from engine.config.kinds import kind_of
+from engine.config.lookup import shown_name
 from engine.config.model import Config, Entity, Fields
 from engine.config.patch import ABSENT, Patch, Patched, lay, value_at
 from engine.config.references import readable
 from engine.config.secrets import Masker
 from engine.history.journal import Journal
 from engine.history.ledger import Override, Revision
-from engine.sync.decide.overrides import in_force, place_in
+from engine.sync.decide.overrides import by_edit, in_force, label, place_in
 from engine.sync.live.secrets import Secrets
 from engine.sync.source.reading import Reading
 from engine.sync.words import count, settings, span
@@ -130,7 +130,7 @@ def _described(
         paths=tuple(sorted(result.values)),
         adds=result.adds,
         moved_to=moved_to,
-        name=masker.text(patched.config.name_of(entity)),
+        name=masker.text(shown_name(patched.config, entity)),
         shown=json.dumps(shown, ensure_ascii=False),
         file=file,
         line=line,
@@ -148,17 +148,13 @@ def _shown(entity: Entity, path: tuple[str, ...], masker: Masker) -> Any:
     return masked if len(text) <= _LONGEST_SHOWN else text[:_LONGEST_SHOWN] + "..."
 
 
-def label(override: Override) -> str:
-    return f"{kind_of(override.type).singular} {override.name}"
-
-
 def push_notes(overlaid: Overlaid | None) -> list[str]:
     """What a person who pushes a source must know of the overrides."""
     if not overlaid:
         return []
     notes = [f"The override of {label(o)} ends: {why}." for o, why in overlaid.ended]
     notes += [
-        f"The override of {label(o)} stays ({settings(json.loads(o.shown))}). "
+        f"The override of {label(o)} stays ({_change(o)}). "
         f"{o.who} made it {span(time.time() - o.time)} ago{f': {o.why}' if o.why else ''}."
         for o in overlaid.overrides[:_NOTES]
     ]
@@ -167,10 +163,11 @@ def push_notes(overlaid: Overlaid | None) -> list[str]:
     return notes
 
 
-def revert_notes(now: Revision | None, target: Revision) -> list[str]:
-    def by_edit(revision: Revision | None) -> dict[object, Override]:
-        return {(o.type, o.key, o.time): o for o in (revision.overrides if revision else ())}
+def _change(override: Override) -> str:
+    return "added" if override.adds else settings(json.loads(override.shown))
 
+
+def revert_notes(now: Revision | None, target: Revision) -> list[str]:
     before, after = by_edit(now), by_edit(target)
     notes = [f"The override of {label(o)} ends." for key, o in before.items() if key not in after]
     return notes + [

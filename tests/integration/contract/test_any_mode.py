@@ -2,6 +2,8 @@
 
 import hashlib
 
+from tests.support.waiting import until
+
 SERVICE = {"name": "orders", "host": "127.0.0.1"}
 NOBODY = {"id": "00000000-0000-4000-8000-000000000001"}
 
@@ -102,6 +104,24 @@ async def test_targets_are_listed_by_upstream_and_get_a_port(kong):
         ]
     assert (await kong.get("/targets")).status_code == 404
     assert len(await kong.rows("/upstreams/pool/health")) == 1
+
+
+async def test_only_a_target_with_weight_and_health_checks_has_a_health(kong):
+    targets = [{"target": "127.0.0.1:1", "weight": 0}, {"target": "127.0.0.1:2"}]
+    checks = {"passive": {"unhealthy": {"timeouts": 1}}}
+    checked = {"name": "checked", "healthchecks": checks, "targets": targets}
+    await kong.hold(upstreams=[checked, {"name": "plain", "targets": targets}])
+
+    async def health(name):
+        rows = await kong.rows(f"/upstreams/{name}/health")
+        return [row.get("health") for row in sorted(rows, key=lambda row: row["target"])]
+
+    async def built():  # A database gateway builds its balancers a little later.
+        both = [*await health("checked"), *await health("plain")]
+        return not {None, "DNS_ERROR"} & set(both) and both
+
+    off = "HEALTHCHECKS_OFF"
+    assert await until(built) == [off, "HEALTHY", off, off]
 
 
 async def test_redis_has_two_spellings(kong):

@@ -5,8 +5,12 @@ import pytest
 
 from engine.config.edit import EnableMetrics, Maintenance, PutBack, SetFields, TakeOut, Unset
 from engine.errors import BadInput, KongtuiError, Refused
+from engine.fleet import Controller, Fleet, Target
+from engine.history.local import LocalStore
 from engine.kong.probes import parse_probe
-from tests.support.configs import line_of, posts, routes_on, shop
+from engine.options import Options
+from engine.sync.engine import Engine
+from tests.support.configs import as_bytes, line_of, posts, routes_on, shop
 from tests.support.waiting import until
 
 TARGET = "127.0.0.1:9001 of pool"
@@ -79,6 +83,8 @@ async def test_an_override_ends_when_the_source_says_the_same(bench):
     sent = posts(*gateways)
     assert (await bench.push(pooled(weight=0))).ok
     assert (posts(*gateways), await overrides(bench)) == (sent, [])
+    events = (await bench.open()).snapshot().events
+    assert f"the override of target {TARGET} has ended" in [event.text for event in events]
     await bench.push(pooled(weight=5))
     assert weights(gateways) == {5}
 
@@ -219,3 +225,39 @@ async def test_a_gateway_that_restarts_empty_gets_the_edit(bench):
     await until(lambda: run.snapshot().overrides)
     gateways[1].restart()
     await until(lambda: weights(gateways[1:]) == {0})
+
+
+async def test_the_check_of_a_source_sees_its_overrides(bench):
+    await bench.gateways("3.9", "2.8")
+    run = await bench.live(shop())
+    await bench.lands(run, 1)
+    await until(lambda: run.snapshot().checked)
+    await edit(bench, EnableMetrics())
+    await until(lambda: any("prometheus" in f.message for f in run.snapshot().findings))
+
+
+async def test_an_entity_of_others_in_a_database_is_not_edited(bench):
+    (gateway,) = await bench.gateways("3.9-postgres")
+    await bench.push(shop())
+    async with httpx.AsyncClient() as client:
+        theirs = {"name": "billing", "host": "billing"}
+        await client.post(f"{bench.server(gateway).url}/services", json=theirs)
+    with pytest.raises(Refused, match="does not own it"):
+        await edit(bench, TakeOut("billing"))
+
+
+async def test_under_a_controller_an_edit_is_refused_with_the_object_to_change(bench, tmp_path):
+    (gateway,) = await bench.gateways("3.9")
+    config = pooled()
+    config["upstreams"][0]["tags"] = ["k8s-kind:Service", "k8s-namespace:shop", "k8s-name:orders"]
+    gateway.load(as_bytes(config))
+    targets = (Target("kong/a", bench.server(gateway).url),)
+    fleet = Fleet("id", "kong", targets, controller=Controller("deployment", "kong/kic", True))
+    engine = Engine(Options(tmp_path), lambda: fleet, LocalStore(tmp_path, "id"))
+    try:
+        await engine.open()
+        await engine.poll()
+        with pytest.raises(Refused, match="Change Service shop/orders"):
+            await engine.plan_edit(TakeOut(TARGET))
+    finally:
+        await engine.close()

@@ -4,6 +4,7 @@ from datetime import UTC, datetime, timedelta
 
 import trustme
 
+from engine.simulator.gateway import Gateway
 from tests.support.configs import shop
 from tests.support.waiting import until
 
@@ -86,3 +87,12 @@ async def test_a_certificate_is_told_by_its_names_issuer_and_days_left(bench):
         ("error", "Certificate old.test, issued by Shop CA: expired 2 days ago"),
         ("warning", "Certificate shop.test, issued by Shop CA: 6 days left"),
     ]
+
+
+async def test_data_planes_that_cannot_be_asked_have_their_targets_as_unknown(bench):
+    (plane,) = await bench.gateways(Gateway("3.9-postgres", role="control_plane"))
+    plane.data_planes = [Gateway("3.9", role="data_plane")]
+    await bench.push(pool(healthchecks=CHECKED))
+    engine = await bench.live(sync=False)
+    first, _ = await until(lambda: engine.snapshot().targets)
+    assert (first.states, health_reads(plane)) == ({"unknown": (plane.data_planes[0].hostname,)}, 0)

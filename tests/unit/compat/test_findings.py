@@ -378,10 +378,8 @@ def test_expiry_is_a_warning_from_two_weeks_before_and_an_error_only_for_a_ca():
     ):
         ((severity, message),) = brief(served, now)
         assert severity == "warning"
-        assert message.startswith(
-            f"certificate cert {verb} on 2027-01-15 08:00 UTC: a.test (issued"
-        )
-        assert message.endswith(f"{left})")
+        assert message.startswith("certificate a.test (issued by ")
+        assert message.endswith(f"{left}) {verb} on 2027-01-15 08:00 UTC")
     assert brief(config(ca_certificates=[{"cert": text}]), NOW + 1)[0][0] == "error"
     assert said(served, "3.9") == [("warning", "certificate-expiry", "cert")]
 
