@@ -2,10 +2,11 @@
 
 import asyncio
 import json
+import re
 import subprocess
 import sys
 import time
-from collections.abc import AsyncIterator, Iterator, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
 from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -142,3 +143,30 @@ async def post_all(urls: Sequence[str], payload: bytes) -> float:
         started = time.perf_counter()
         await asyncio.gather(*(post(client, url) for url in urls))
         return time.perf_counter() - started
+
+
+@asynccontextmanager
+async def bare_socket(url: str) -> AsyncIterator[Callable[[str, str, bytes], Awaitable[bytes]]]:
+    """The least that Python can do to ask one gateway. It takes plain HTTP and sized replies."""
+    address = httpx.URL(url)
+    streams: list[Any] = []
+
+    async def ask(method: str, path: str, body: bytes) -> bytes:
+        streams[:] = streams or await asyncio.open_connection(address.host, address.port)
+        reader, writer = streams
+        about = f"Content-Type: application/json\r\nContent-Length: {len(body)}"
+        writer.write(f"{method} {path} HTTP/1.1\r\nHost: kong\r\n{about}\r\n\r\n".encode() + body)
+        head = (await reader.readuntil(b"\r\n\r\n")).lower()
+        assert head.startswith(b"http/1.1 2"), head
+        size = re.search(rb"content-length: (\d+)", head)
+        reply: bytes = await reader.readexactly(int(size[1]) if size else 0)
+        if b"connection: close" in head:
+            streams.pop().close()
+            streams.clear()
+        return reply
+
+    try:
+        yield ask
+    finally:
+        if streams:
+            streams.pop().close()

@@ -5,6 +5,8 @@ import sys
 import time
 from collections.abc import Iterator
 
+import psutil
+
 from benchmarks.common import KONGTUI, Figure, Setup, document, simulated, timed
 from benchmarks.terminal import Terminal, console
 
@@ -71,6 +73,31 @@ def keys(setup: Setup) -> Iterator[Figure]:
         f"Key to repaint, 1,000 gateways, during a 50,000-entity push ({len(busy)} keys)",
         f"95th percentile {slow:.0f} ms, worst {1000 * max(busy):.0f} ms",
         f"{usual:.0f} ms with no push",
-        "50 ms, 250 ms",
-        slow < 50 and max(busy) < 0.25,
+        "25 ms, 250 ms",
+        slow <= 25 and max(busy) < 0.25,
+    )
+
+
+def screens(setup: Setup) -> Iterator[Figure]:
+    path = setup.write(document(1000))
+    with simulated(5) as fleet:
+        timed(setup.command(fleet.urls, "push", "-f", path, "--yes"))
+        with console(setup.command(fleet.urls, "-f", path)) as terminal:
+            assert terminal.wait_for("5 in sync")
+            watched, sizes = psutil.Process(terminal.pid), []
+            for key in "hbec\r" * 24:
+                terminal.press(key)
+                assert terminal.wait_for(r"esc\S* ?\S*back", 20), f"{key!r} opened nothing"
+                terminal.watch(0.3)
+                terminal.press("\x1b")
+                assert terminal.wait_for("Gateways", 20), f"{key!r} did not close"
+                sizes.append(watched.memory_info().rss / 2**20)
+    # The first twenty load each screen's code and fill Textual's caches.
+    before, after = max(sizes[10:20]), max(sizes[-10:])
+    yield Figure(
+        "The console's memory, over 100 screens opened and closed",
+        f"{before:.0f} MB to {after:.0f} MB",
+        "",
+        "flat",
+        after < 1.1 * before,
     )

@@ -1,9 +1,9 @@
 """Syncing a database gateway, beside a bare loop and decK."""
 
 import asyncio
+import json
 import os
 import shutil
-import ssl
 import statistics
 import time
 from collections.abc import Iterator
@@ -11,7 +11,7 @@ from contextlib import ExitStack
 
 import httpx
 
-from benchmarks.common import Figure, Setup, document, simulated, timed
+from benchmarks.common import Figure, Setup, bare_socket, document, simulated, timed
 from benchmarks.configs import RUNS, loaded
 from engine.config.kinds import KINDS
 from engine.config.model import Config
@@ -19,23 +19,19 @@ from engine.kong.admin import WRITERS
 from engine.kong.tables import collection
 
 Request = tuple[str, str, dict[str, object] | None]
-_TLS = ssl.create_default_context()
+_REBUILD = 7
+"""Seconds in which Kong rebuilds its router after the last run, at the next one's cost."""
 
 
 async def send_all(url: str, requests: list[Request]) -> None:
     queue = iter(requests)
 
     async def work() -> None:
-        # A client for each writer, as in kongtui: a shared pool would lower the floor.
-        async with _client(url) as client:
+        async with bare_socket(url) as ask:
             for method, path, body in queue:
-                (await client.request(method, path, json=body)).raise_for_status()
+                await ask(method, path, json.dumps(body).encode() if body else b"")
 
     await asyncio.gather(*(work() for _ in range(WRITERS)))
-
-
-def _client(url: str) -> httpx.AsyncClient:
-    return httpx.AsyncClient(base_url=url, timeout=60, trust_env=False, verify=_TLS)
 
 
 async def bare_puts(url: str, config: Config) -> float:
@@ -57,43 +53,50 @@ async def bare_puts(url: str, config: Config) -> float:
 
 
 async def wipe(url: str) -> None:
-    async with _client(url) as client:
+    async with httpx.AsyncClient(base_url=url, timeout=60, trust_env=False) as client:
         for path in ("/routes", "/services", "/consumers", "/plugins", "/upstreams"):
             while rows := (await client.get(path, params={"size": 1000})).json()["data"]:
                 await send_all(url, [("DELETE", f"{path}/{row['id']}", None) for row in rows])
 
 
-def _round(setup: Setup, url: str, path: str, deck: str | None) -> list[float]:
-    """Seconds for the bare loop, for two pushes, and for two runs of decK."""
+def _round(setup: Setup, url: str, paths: list[str], deck: str | None) -> list[float]:
+    """Seconds for the bare loop, for a push of each file, and for decK's sync of each."""
     asyncio.run(wipe(url))
-    seconds = [asyncio.run(bare_puts(url, loaded(path)))]
+    seconds = [asyncio.run(bare_puts(url, loaded(paths[0])))]
     asyncio.run(wipe(url))
     shutil.rmtree(setup.folder / "state", ignore_errors=True)
-    seconds += [timed(setup.command([url], "push", "-f", path, "--yes")) for _ in range(2)]
+    seconds += [_calmly(setup.command([url], "push", "-f", path, "--yes")) for path in paths]
     asyncio.run(wipe(url))
     if deck:
-        argv = [deck, "gateway", "sync", path, "--kong-addr", url]
-        seconds += [timed(argv, os.environ | {"DECK_ANALYTICS": "off"}) for _ in range(2)]
+        seconds += [_calmly([deck, "gateway", "sync", path, "--kong-addr", url]) for path in paths]
         asyncio.run(wipe(url))
     return seconds
 
 
+def _calmly(argv: list[str]) -> float:
+    time.sleep(_REBUILD)
+    return timed(argv, os.environ | {"DECK_ANALYTICS": "off"})
+
+
 def sync(setup: Setup) -> Iterator[Figure]:
-    path, deck = setup.write(document(10_000)), setup.postgres and shutil.which("deck")
+    path, changed = (setup.write(document(10_000, n), f"{n}.yaml") for n in (0, 10))
+    deck = setup.postgres and shutil.which("deck")
     with ExitStack() as stack:
         url = setup.postgres or stack.enter_context(simulated(1, "3.9-postgres")).urls[0]
-        rounds = [_round(setup, url, path, deck) for _ in range(RUNS)]
-    bare, first, again, *peer = map(statistics.median, zip(*rounds, strict=True))
+        rounds = [_round(setup, url, [path, path, changed], deck) for _ in range(RUNS)]
+    bare, *seconds = map(statistics.median, zip(*rounds, strict=True))
     kind = "real" if setup.postgres else "simulated"
-    work = f"First sync of 10,000 entities to a {kind} database"
-    pace = f"{first:.1f} s ({bare / first:.0%} of the pace)"
-    yield Figure(work, pace, f"{bare:.1f} s for bare PUTs", "80%", bare >= 0.8 * first)
-    yield Figure("A push of it with no change", f"{again:.1f} s", "", "3 s", again <= 3)
-    if peer:
-        yield Figure(
-            "Both, beside `deck gateway sync`",
-            f"{first:.1f} s, {again:.1f} s",
-            f"{peer[0]:.1f} s, {peer[1]:.1f} s",
-            "no slower",
-            first <= peer[0] and again <= peer[1],
-        )
+    rows = (
+        (f"First sync of 10,000 entities to a {kind} database", 0.9),
+        ("A push of it with no change", 0.35),
+        ("A push of it with 10 changes", 0.35),
+    )
+    for index, (work, target) in enumerate(rows):
+        ours, floors = seconds[index], [] if index else [f"{bare:.1f} s for bare sockets"]
+        if not deck:
+            yield Figure(work, f"{ours:.1f} s", ", ".join(floors))
+            continue
+        peer = seconds[len(rows) + index]
+        floor = ", ".join([f"{peer:.1f} s for decK", *floors])
+        met = ours <= target * peer
+        yield Figure(work, f"{ours:.1f} s ({ours / peer:.2f}x)", floor, f"{target}x", met)

@@ -1,6 +1,7 @@
 """The cost of watching a fleet in which nothing happens."""
 
 import asyncio
+import json
 import ssl
 import sys
 import time
@@ -10,7 +11,16 @@ from dataclasses import dataclass
 import httpx
 import psutil
 
-from benchmarks.common import Figure, Setup, SimulatedFleet, document, running, simulated, timed
+from benchmarks.common import (
+    Figure,
+    Setup,
+    SimulatedFleet,
+    bare_socket,
+    document,
+    running,
+    simulated,
+    timed,
+)
 from benchmarks.terminal import console
 from kongtui import process
 
@@ -19,18 +29,29 @@ WARM_UP = 20
 WINDOW = 45
 
 
-async def bare_loop(urls: Sequence[str]) -> None:
+async def bare_loop(client: str, urls: Sequence[str]) -> None:
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
 
     async def poll(index: int, url: str) -> None:
-        client = httpx.AsyncClient(verify=context, trust_env=False)
         due = time.monotonic() + INTERVAL * index / len(urls)
-        while True:
-            await asyncio.sleep(due - time.monotonic())
-            (await client.get(f"{url}/status")).json()
-            due += INTERVAL
+        async with (
+            httpx.AsyncClient(verify=context, trust_env=False) as web,
+            bare_socket(url) as ask,
+        ):
+            while True:
+                await asyncio.sleep(due - time.monotonic())
+                if client == "httpx":
+                    (await web.get(f"{url}/status")).json()
+                else:
+                    json.loads(await ask("GET", "/status", b""))
+                due += INTERVAL
 
     await asyncio.gather(*(poll(index, url) for index, url in enumerate(urls)))
+
+
+def _of_loop(fleet: SimulatedFleet, client: str) -> "Cost":
+    with running([sys.executable, "-m", "benchmarks.idle", client, *fleet.urls]) as loop:
+        return _cost(loop.pid, fleet, time.sleep, warm_up=10)
 
 
 @dataclass(frozen=True)
@@ -66,8 +87,7 @@ def idle(setup: Setup) -> Iterator[Figure]:
         small = _of_run(setup, fleet, path)
     with simulated(1000) as fleet:
         run = _of_run(setup, fleet, path)
-        with running([sys.executable, "-m", "benchmarks.idle", *fleet.urls]) as loop:
-            bare = _cost(loop.pid, fleet, time.sleep)
+        bare, sockets = _of_loop(fleet, "httpx"), _of_loop(fleet, "sockets")
         with console(setup.command(fleet.urls, "-f", path, "--sync")) as terminal:
             early = _cost(terminal.pid, fleet, terminal.watch)
             watched, sizes = psutil.Process(terminal.pid), [early.memory]
@@ -79,9 +99,9 @@ def idle(setup: Setup) -> Iterator[Figure]:
             f"Idle, 1,000 gateways: {name}",
             f"{cost.requests:.2f} requests a poll, "
             f"{cost.cpu:.0%} of a core ({cost.cpu / bare.cpu:.2f}x), {cost.memory:.0f} MB",
-            f"{bare.cpu:.0%} for a bare httpx loop",
-            "1 request, 1.3x, 250 MB",
-            cost.requests < 1.05 and cost.cpu <= 1.3 * bare.cpu and cost.memory < 250,
+            f"{bare.cpu:.0%} for a bare httpx loop, {sockets.cpu:.0%} for bare sockets",
+            "1 request, 0.3x, 250 MB",
+            cost.requests < 1.05 and cost.cpu <= 0.3 * bare.cpu and cost.memory < 250,
         )
     # Sparklines fill in the first three minutes.
     if len(sizes) > 4:
@@ -98,4 +118,4 @@ def idle(setup: Setup) -> Iterator[Figure]:
 
 if __name__ == "__main__":
     process.prepare()
-    asyncio.run(bare_loop(sys.argv[1:]))
+    asyncio.run(bare_loop(sys.argv[1], sys.argv[2:]))

@@ -55,12 +55,15 @@ async def _keep(call: Call, engine: Engine, stop: asyncio.Event) -> bool:
         engine.start()
         told: set[tuple[int, str]] = set()
         while not (stop.is_set() or engine.superseded):
-            lines = _state_of(engine.snapshot())
+            snapshot = engine.snapshot()
+            lines = _state_of(snapshot)
             for level, text in (line for line in lines if line not in told):
                 log.log(level, "%s", text)
             told = set(lines)
+            # A snapshot's cost grows with the fleet, so a large one is read less often.
+            rest = min(max(_LOOK, len(snapshot.gateways) / 300), call.options.interval)
             with suppress(TimeoutError):
-                await asyncio.wait_for(stop.wait(), min(_LOOK, call.options.interval))
+                await asyncio.wait_for(stop.wait(), rest)
     return not stop.is_set()
 
 

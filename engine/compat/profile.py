@@ -3,7 +3,7 @@
 import hashlib
 import re
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 from typing import Any
 
@@ -22,7 +22,7 @@ class Build:
     dbmode: str
     role: str
     router_flavor: str
-    plugins: tuple[tuple[str, int | None], ...]
+    plugins: tuple[tuple[str, int | None], ...] = field(hash=False)
     """Installed plugins by name, each with its priority where Kong reports one."""
     max_body: int | None
     """The Admin API's limit on a request body, in bytes."""

@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Annotated, Any
 
 import msgspec
@@ -143,8 +144,14 @@ async def read_node(admin: Admin) -> Node:
     return node
 
 
+@lru_cache(maxsize=64)
+def _shared(build: Build) -> Build:
+    """One object for equal builds, which makes grouping a large fleet quick."""
+    return build
+
+
 def _node(root: Mapping[str, Any]) -> Node:
-    build, settings = build_from_root(root), root["configuration"]
+    build, settings = _shared(build_from_root(root)), root["configuration"]
     bundled = frozenset(
         name
         for name, facts in dict(root["plugins"]["available_on_server"]).items()

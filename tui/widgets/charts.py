@@ -2,6 +2,8 @@
 
 from bisect import bisect_left
 from collections.abc import Collection, Sequence
+from itertools import zip_longest
+from operator import attrgetter
 from typing import Literal
 
 from engine.sync.figures import per_second
@@ -36,10 +38,8 @@ def trend(gateways: Sequence[GatewayView], field: Literal["rate", "connections",
     live = [g.samples[-SPARK:] for g in gateways if g.samples and not g.stale]
     if not live:
         return []
-    totals = [0.0] * max(map(len, live))
-    for samples in live:
-        for index, sample in enumerate(samples, -len(samples)):
-            totals[index] += getattr(sample, field)
+    columns = zip_longest(*map(reversed, live))  # From the newest sample back.
+    totals = [sum(map(attrgetter(field), filter(None, column))) for column in columns][::-1]
     return [(_bars(totals)[0].rjust(SPARK), "info"), (f" {words.amount(totals[-1]):>4}", "")]
 
 

@@ -169,6 +169,9 @@ class Gateway:
 
     @property
     def hash(self) -> str | None:
+        status, node = self.status, self.node
+        if status and node and not self.failure and node.build.dbmode == "off":
+            return status.hash  # The usual case. It is asked many times a second for each gateway.
         return self._last_hash if self.answering else None
 
     @property
@@ -182,7 +185,8 @@ class Gateway:
     @property
     def config_key(self) -> str | None:
         """The same bytes can mean different things to two versions, so history keeps both."""
-        return self.last_config_key if self.answering else None
+        config_hash = self.hash
+        return self.config_key_for(config_hash) if config_hash else None
 
     @property
     def last_config_key(self) -> str | None:
@@ -200,8 +204,8 @@ class Gateway:
 
     @property
     def empty(self) -> bool:
-        if self.has_database:
-            return self.owned is not None and not len(self.owned.config)
+        if self.owned is not None and self.has_database:
+            return not len(self.owned.config)
         return self.hash == NO_CONFIG
 
     @property
