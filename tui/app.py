@@ -13,6 +13,7 @@ from rich.console import Console, RenderableType
 from textual.actions import ActionParseResult
 from textual.await_complete import AwaitComplete
 from textual.dom import DOMNode
+from textual.widget import Widget
 
 from engine.errors import KongtuiError
 from engine.options import Options
@@ -106,7 +107,10 @@ class KongtuiApp(BaseApp, inherit_bindings=False):
 
     def pop_screen(self) -> AwaitComplete:
         self._closed_screens += 1
-        return super().pop_screen()
+        widgets, closing = self.screen.walk_children(Widget, with_self=True), super().pop_screen()
+        for widget in widgets:
+            widget.refresh()  # Drops its drawn lines, which a cache in Textual would keep for long.
+        return closing
 
     def leave_for(self, destination: Destination) -> None:
         self.unwind(1)

@@ -4,6 +4,7 @@ import asyncio
 import threading
 from collections.abc import Coroutine
 from concurrent.futures import Future
+from contextvars import Context
 from typing import Any, TypeVar
 
 T = TypeVar("T")
@@ -21,7 +22,8 @@ class LoopThread:
             runner.run(self._stopping.wait())
 
     def submit(self, work: Coroutine[Any, Any, T]) -> Future[T]:
-        return asyncio.run_coroutine_threadsafe(work, self._loop)
+        # With the caller's context, any task that the work leaves would keep a screen alive.
+        return Context().run(asyncio.run_coroutine_threadsafe, work, self._loop)
 
     async def run(self, work: Coroutine[Any, Any, T]) -> T:
         """Run it there and wait here. Cancelling the wait cancels the work."""
