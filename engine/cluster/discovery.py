@@ -21,6 +21,8 @@ class Writer:
     spec: Spec | None = None
     pods: tuple[ControllerPod, ...] = ()
     """Without those that are terminating."""
+    changed: float = 0.0
+    """When its Deployment was last scaled or edited."""
 
     @property
     def feeder(self) -> Feeder | None:
@@ -183,7 +185,9 @@ class Discovery:
                 paused_by = deployment.paused_by if deployment else None
                 controller = Controller("deployment", str(workload), running, paused_by)
             secret = feeder.client_secret and f"{workload.namespace}/{feeder.client_secret}"
-            found.append((spec, Writer(controller, workload, secret, spec, tuple(pods[workload]))))
+            changed = deployment.changed if deployment else 0.0
+            own = tuple(pods[workload])
+            found.append((spec, Writer(controller, workload, secret, spec, own, changed)))
         return found
 
     def _writers_of(self, specs: list[Spec], feeders: list[tuple[Spec, Writer]]) -> list[Writer]:

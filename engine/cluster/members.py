@@ -61,6 +61,8 @@ class Deployed:
     spec: Spec
     replicas: int
     paused_by: str | None
+    changed: float
+    """When it was last scaled or edited."""
 
 
 def read_pod(pod: objects.Pod, *, any_pod: bool = False) -> Member | None:
@@ -119,7 +121,9 @@ def read_deployment(deployment: objects.Deployment) -> Deployed | None:
     spec = _spec(workload or Workload(meta.namespace, meta.name, "deployment"), template)
     if not (spec.kong or spec.feeder):
         return None
-    return Deployed(spec, deployment.spec.replicas, paused_by(deployment))
+    times = (owner.time for owner in meta.managed_fields if owner.subresource != "status")
+    changed = max((time.timestamp() for time in times if time), default=0.0)
+    return Deployed(spec, deployment.spec.replicas, paused_by(deployment), changed)
 
 
 def paused_by(deployment: objects.Deployment) -> str | None:

@@ -14,7 +14,7 @@ from engine.fleet import Controller
 
 NOW = 10_000
 URL = "http://127.0.0.1:8001"
-POLICY = "invalid config.policy: expected one of: local, cluster, redis"
+POLICY = "invalid config.policy: expected one of: local, redis"
 REFUSED = f"failed to apply Kong configuration to {URL}: HTTP status 400 (message: ...)"
 LOST = f"failed to apply Kong configuration to {URL}: config update failed: connection refused"
 WORKED = f"successfully applied Kong configuration to {URL}"

@@ -155,6 +155,8 @@ def _of_pods(facts: Facts) -> ControllerHealth | None:
         why = f"paused by {controller.paused_by}" if controller.paused_by else "scaled to zero"
         return ControllerHealth("stopped", problem=f"it is {why}")
     if not writer.pods:
+        if facts.now - writer.changed < _STARTUP:
+            return ControllerHealth("unknown", writer.changed, "it is starting, and has no pod yet")
         hint = f"See `kubectl describe deployment -n {namespace} {writer.workload.name}`."
         return ControllerHealth("down", problem="it has no running pod", hint=hint)
     if all(pod.crash for pod in writer.pods):

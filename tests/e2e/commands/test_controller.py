@@ -9,7 +9,7 @@ from tests.support.configs import made_by_controller, port_of, push_as_controlle
 from tests.support.gateways import BackgroundFleet
 from tests.support.waiting import wait_until
 
-POLICY = "invalid config.policy: expected one of: local, cluster, redis"
+POLICY = "invalid config.policy: expected one of: local, redis"
 WEBHOOKS = "/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations"
 
 
@@ -76,7 +76,7 @@ def test_resume_lists_the_objects_that_still_make_the_reverted_config(kongtui, k
     kongtui.json("pause", "--controller")
     assert f"[ConfigMap {kube.namespace}/answer]" in kongtui("revert", "--yes").out
     result = kongtui("resume", "--yes")
-    assert "will bring back reverted r3" in result.err
+    assert "will bring back reverted r2" in result.err
     assert "answer: status_code 200 -> 500 (not changed since)" in result.err
 
     kube.request("DELETE", "configmaps", "answer")
