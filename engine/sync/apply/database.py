@@ -74,7 +74,7 @@ class DatabaseWriter:
         if plan.writes:
             await gate()
             if len(plan.before):
-                await self._recorder.read_database(gateway, config)
+                await self._recorder.read_database(gateway, config, reuse=True)
                 await self._recorder.save_database(gateway, plan.before)
             await self._journal.update_locked(begin)
             attempt.before, attempt.begun = plan.before, True
@@ -96,7 +96,8 @@ class DatabaseWriter:
                 raise await self._explain(failure, config, plan.before) from None
         if plan.writes or torn:
             await self._journal.update_locked(end)
-        await self._recorder.read_database(gateway, config)
+        written = {ref[0] for write in plan.writes for ref in (write.ref, *write.takes)}
+        await self._recorder.read_database(gateway, config, written=written)
         # The digest is the quicker proof, but cannot foretell what Kong makes up.
         foretold = await asyncio.to_thread(lambda: plan.after.digest)
         as_planned = gateway.owned and gateway.owned.config.digest == foretold

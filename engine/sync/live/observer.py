@@ -52,7 +52,8 @@ class Observer:
     async def survey(self, *, at_once: int = 1) -> None:
         """Bring everything up to date from the last polls, for a command or a plan."""
         await self._journal.refresh()
-        gateways = [gateway for gateway in self._members if gateway.reachable]
+        # One whose last read ran out of time is left to the next tick, or it would hold up a plan.
+        gateways = [g for g in self._members if g.reachable and not g.stalled(self._journal.ledger)]
         await asyncio.gather(*(self._look(gateway, max_age=1) for gateway in gateways))
         await self._recorder.record_all(gateways, at_once)
         self._members.update_fleet()  # Tags may have shown that a controller manages the fleet.
@@ -92,7 +93,7 @@ class Observer:
         try:
             now = asyncio.get_running_loop().time()
             if self._database_due(gateway, now, max_age):
-                await self._read_database(gateway)
+                await self._read_database(gateway, reuse=max_age is not None)
             await self.assess(gateway)
         except KongtuiError as error:
             gateway.trouble = f"its config could not be compared: {error.message}"
@@ -108,10 +109,10 @@ class Observer:
         generation = self._journal.ledger.database_generation
         return not owned or owned.generation != generation or now - owned.read_at > age
 
-    async def _read_database(self, gateway: Gateway) -> None:
+    async def _read_database(self, gateway: Gateway, *, reuse: bool) -> None:
         try:
             with self._budget.charging(gateway):
-                await self._recorder.read_database(gateway)
+                await self._recorder.read_database(gateway, reuse=reuse)
         except KongtuiError:
             gateway.owned = None  # What it held a while ago says nothing of now.
             raise

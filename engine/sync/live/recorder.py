@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from msgspec.structs import replace
 
@@ -12,7 +12,7 @@ from engine.config.model import DEFAULT_OWNER, Config
 from engine.errors import KongtuiError
 from engine.history.journal import Journal
 from engine.history.ledger import Ledger, Revision
-from engine.kong.database.read import as_config, read_live
+from engine.kong.database.read import Converted, as_config
 from engine.kong.failures import GatewayError
 from engine.kong.tables import has_tags
 from engine.kong.whole import read_whole
@@ -82,26 +82,43 @@ class Recorder:
         usual = _CONTROLLER_OWNER if controller and controller.kind != "external" else DEFAULT_OWNER
         return usual if like is None else like.owner
 
-    async def read_database(self, gateway: Gateway, like: Config | None = None) -> None:
-        """Refresh what stands in for a database gateway's hash. `like` decides what is ours."""
+    async def read_database(
+        self,
+        gateway: Gateway,
+        like: Config | None = None,
+        *,
+        reuse: bool = False,
+        written: Collection[str] = (),
+    ) -> None:
+        """Refresh what stands in for a database gateway's hash. `like` decides what is ours.
+
+        For a large database, `reuse` takes a read of a moment ago, and with `written` only those
+        types are read.
+        """
         like = await self._like(gateway.database) if like is None else like
         owner, last = self._owner_by(like), gateway.owned
-        started, now = asyncio.get_running_loop().time(), time.time()
-        generation = self._journal.ledger.database_generation
-        tables = (await read_live(gateway.admin, like.tables if like else ())).tables
+        rows, ledger, types = gateway.rows, self._journal.ledger, like.tables if like else ()
+        if written:
+            read = await rows.after_writes(ledger, types, written)
+        else:
+            read = await (rows.recent if reuse else rows.now)(ledger, types)
+        tables, started, generation = read.tables, read.started, read.generation
         if last and (last.tables, last.config.owner) == (tables, owner):
             config, whole = last.config, last.whole
         else:
             plugins = {str(row.get("name")) for row in tables.get("plugins", ())}
             profile = await self._profiles.read(gateway, _used(tables), plugins)
             facts = tables, profile, self._profiles.shapes
-            config, whole = await asyncio.to_thread(as_config, *facts, owner, time.time()), None
-            if not all(has_tags(row, owner) for rows in tables.values() for row in rows):
-                whole = await asyncio.to_thread(as_config, *facts, (), time.time())
+            earlier = Converted(last.tables, last.config) if last else None
+            config = await asyncio.to_thread(as_config, *facts, owner, time.time(), earlier)
+            whole = None
+            if not all(has_tags(row, owner) for table in tables.values() for row in table):
+                earlier = Converted(last.tables, last.whole) if last and last.whole else None
+                whole = await asyncio.to_thread(as_config, *facts, (), time.time(), earlier)
             await asyncio.to_thread(lambda: (config.digest, whole and whole.digest))
         if not gateway.owned or gateway.owned.read_at <= started:
             gateway.owned = owned = Owned(tables, config, whole, started, generation)
-            if await self._others.note(gateway, owned, now):
+            if await self._others.note(gateway, owned, read.time):
                 await self.tidy()
 
     async def record(self, gateway: Gateway) -> None:

@@ -1,6 +1,7 @@
 """Reading a database's rows as seldom as is safe. One push needs them four times."""
 
 import asyncio
+import time
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
 
@@ -20,6 +21,8 @@ FRESH = 5.0
 class Read:
     tables: Tables
     started: float
+    """By the loop's clock. `time` is the same moment since the epoch."""
+    time: float
     generation: object
     """What history said of databases before the read."""
 
@@ -79,7 +82,7 @@ class Rows:
         return self._last
 
     async def _read(self, ledger: Ledger, types: Collection[str]) -> Read:
-        started, self._last = asyncio.get_running_loop().time(), None
-        generation = ledger.database_generation
-        self._last = Read((await read_live(self._admin, types)).tables, started, generation)
+        self._last = None
+        start = asyncio.get_running_loop().time(), time.time(), ledger.database_generation
+        self._last = Read((await read_live(self._admin, types)).tables, *start)
         return self._last

@@ -44,6 +44,8 @@ def scope_of(members: Members, fleet: FleetState, names: Sequence[str]) -> Scope
         hold = pause_on(gateway.state(ledger), fleet)
         if not gateway.writable:
             skipped[gateway.name] = "it has no Admin API"
+        elif (stalled := gateway.stalled(ledger)) and not chosen:
+            skipped[gateway.name] = f"its config could not be read: {stalled.message}"
         elif hold and members.get(hold[0]) not in chosen:
             whose = "" if hold[0] == gateway.name else f"it shares a database with {hold[0]}, "
             skipped[gateway.name] = f"{whose}{paused_by(hold[1])} (kongtui resume {hold[0]})"

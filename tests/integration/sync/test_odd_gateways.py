@@ -38,6 +38,34 @@ async def test_a_refusal_that_echoes_the_token_is_stored_without_it(bench):
     assert b"the-admin-token" not in stored + repr(outcome).encode()
 
 
+@pytest.mark.parametrize("profile", ["3.9", "3.9-postgres"])
+async def test_a_list_that_never_ends_is_waited_for_only_once(bench, profile):
+    _, endless = await bench.gateways("3.9", profile)
+    await bench.push(shop())
+    if not endless.database:
+        endless.load(json.dumps(shop(port=7)).encode())
+    endless.fail("endless-pages", seconds=0.1)
+    engine = await bench.ready(shop(port=8), timeout=1)
+    await engine.survey()
+    asked = len(endless.requests)
+    outcome = await engine.apply(await engine.plan_push())
+    assert bench.results(outcome) == ["applied", "skipped"]
+    assert "did not end in time" in repr(outcome.deliveries)
+    assert not [r for r in endless.requests[asked:] if "offset=" in r.query]
+
+
+async def test_live_sync_goes_on_beside_a_list_that_never_ends_and_reads_it_once_it_does(bench):
+    sound, endless = await bench.gateways("3.9", "3.9")
+    engine = await bench.live(shop(), timeout=1, self_heal=True)
+    await bench.lands(engine, 1)
+    endless.fail("endless-pages", seconds=0.1)
+    endless.load(json.dumps(shop(port=7)).encode())
+    bench.edit(shop(port=8))
+    await bench.lands(engine, 2)
+    endless.clear_faults()
+    await until(lambda: endless.hash == sound.hash)
+
+
 async def test_status_ends_and_names_the_list_that_does_not(bench):
     sound, endless = await bench.gateways("3.9", "3.9")
     await bench.push(shop())
