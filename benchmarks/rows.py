@@ -4,7 +4,7 @@ import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from benchmarks import configs, console, database, gate, idle, scraping, writes
+from benchmarks import configs, console, database, gate, idle, routing, scraping, writes
 from benchmarks.common import Figure, Setup
 from kongtui import process
 
@@ -12,6 +12,8 @@ ROWS: dict[str, Callable[[Setup], Iterator[Figure]]] = {
     "start": console.start,
     "load": configs.loading,
     "diff": configs.diffing,
+    "explain": routing.explaining,
+    "impact": routing.impacts,
     "revert": writes.revert,
     "memory": writes.memory,
     "refill": writes.refill,

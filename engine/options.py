@@ -62,6 +62,10 @@ class RolloutOptions:
     """None leaves it to the console, which turns it on where there are metrics."""
     expect: tuple[str, ...] = ()
     """Kinds of impact that the traffic gate must not hold against a change."""
+    auto_probes: bool = False
+    """Also probe with the requests of a plan's impact that Kong answers by itself."""
+    deny: tuple[str, ...] = ()
+    """The kinds of effect on requests for which a write is refused."""
     proxy_port: int | None = None
     allow_deletes: bool = False
     adopt: bool = False
@@ -108,3 +112,7 @@ class Options:
     sync: bool = False
     self_heal: bool = False
     show_secrets: bool = False
+    ignore: frozenset[str] = frozenset()
+    """Rules whose warnings and notes are left out."""
+    stand_ins: bool = False
+    """DECK_ variables that are not set get made-up values. Only commands that write nothing."""

@@ -13,7 +13,7 @@ from engine.errors import BadInput, KongtuiError
 from kongtui import flags, hints, process
 from kongtui.flags import flag
 from kongtui.output import fail, output_failed
-from kongtui.values import Duration, Listed, RevisionNumber
+from kongtui.values import Duration, Lines, Listed, RevisionNumber, Source
 
 if TYPE_CHECKING:
     from kongtui.call import Call
@@ -48,6 +48,7 @@ def _console(**fixed: bool) -> None:
 @flags.self_heal
 @flags.finding
 @flags.staging
+@flags.deny
 @flags.force
 def kongtui(**_: Any) -> None:
     """See a fleet of Kong Gateways, and push, pause or revert its config.
@@ -116,15 +117,11 @@ def traffic(**_: Any) -> None:
 
 @kongtui.command()
 @flags.source
-@flag(
-    "--against",
-    multiple=True,
-    type=Listed(),
-    metavar="3.4,3.9-postgres,FILE",
-    help="Check against these profiles, with no gateway.",
-)
+@flags.against
+@flag("--strict", is_flag=True, help="Exit with 1 on warnings too.")
+@flags.stand_ins
 @flags.adopt
-@flags.output
+@flags.output_as("github")
 @flags.finding
 def check(**_: Any) -> None:
     """Say whether every gateway would take a config, and behave alike."""
@@ -136,23 +133,54 @@ def check(**_: Any) -> None:
 @kongtui.command()
 @click.argument("sides", nargs=-1, metavar="[A [B]]")
 @flags.source
+@flag("--base", multiple=True, type=Source(), metavar="SOURCE", help="Compare -f with this.")
+@flags.against
+@flags.stand_ins
+@flags.deny
 @flags.adopt
-@flags.output
+@flags.output_as("markdown")
 @flags.finding
 def diff(**_: Any) -> None:
     """Show what a push would change, or compare two revisions or gateways.
 
     A gateway alone is compared with its peers, and a revision alone with what runs now.
     """
-    from kongtui.reading import diff
+    from kongtui.diff import diff
 
     _run(diff)
+
+
+@kongtui.command()
+@click.argument("words", nargs=-1, metavar="[METHOD] URL")
+@flag("-H", "--header", multiple=True, type=Lines(), metavar="'NAME: VALUE'", help="Repeats.")
+@flag("--consumer", metavar="NAME", help="Send it with this consumer's credentials.")
+@flag("--client-ip", metavar="ADDRESS", help="The address that it comes from.")
+@flag("--requests", metavar="FILE", help="One on each line: METHOD URL[; NAME: VALUE]...")
+@flags.source
+@flag("--revision", type=RevisionNumber(), metavar="N", help="Default: what runs now.")
+@flag("--gateway", multiple=True, type=Listed(), metavar="NAME", help="Only these gateways.")
+@flags.against
+@flags.stand_ins
+@flag("--history", is_flag=True, help="List the revisions in which the answer changed.")
+@flag("--send", is_flag=True, help="Also send it to a gateway. Only GET, HEAD and OPTIONS.")
+@flag("--proxy-port", type=click.IntRange(1, 65535), metavar="PORT", help="Where to send it.")
+@flags.output
+@flags.finding
+def explain(**_: Any) -> None:
+    """Say what Kong does with a request: its route, plugins and backend.
+
+    The URL's own host is never contacted. A curl command in quotes works in place of the URL.
+    """
+    from kongtui.explain import explain
+
+    _run(explain)
 
 
 @kongtui.command()
 @flags.source
 @flags.writing
 @flags.staging
+@flags.deny
 @flags.output
 @flags.finding
 def push(**_: Any) -> None:
@@ -230,6 +258,7 @@ def certificates(**_: Any) -> None:
 )
 @flags.writing
 @flags.adopt
+@flags.deny
 @flags.output
 @flags.finding
 def revert(**_: Any) -> None:
@@ -299,6 +328,7 @@ def export(**_: Any) -> None:
 @flag("--listen", metavar="HOST:PORT", help="Serve /healthz, /readyz and /metrics there.")
 @flag("--log-format", type=click.Choice(["text", "json"]), help="Default: text, or as -o.")
 @flags.staging
+@flags.deny
 @flags.output
 @flags.finding
 def run(**_: Any) -> None:

@@ -13,7 +13,7 @@ from click.core import ParameterSource
 from engine.errors import BadInput
 from engine.options import AdminOptions, ClusterOptions, KnownFleet, Options, RolloutOptions
 from kongtui.settings import Settings, close_name, entry_values, read_settings, with_fleet
-from kongtui.values import header, probe, probes_in, split, text_of
+from kongtui.values import effect_kinds, header, probe, probes_in, split, text_of
 
 Values = dict[str, Any]
 _FOR_ANY_FLEET = (
@@ -111,6 +111,8 @@ def _options(given: Values, settings: Settings) -> Options:
         sync=given.get("sync", False),
         self_heal=given.get("self_heal", False),
         show_secrets=given["show_secrets"],
+        ignore=settings.ignore.union(split(given["ignore"])),
+        stand_ins=given.get("stand_ins", False),
     )
 
 
@@ -170,28 +172,19 @@ def _workspace(name: str | None) -> str | None:
     return name if name and name != "default" else None
 
 
-def _expected(kinds: tuple[str, ...]) -> tuple[str, ...]:
-    if not kinds:
-        return ()
-    from engine.routing.effects import KINDS  # Slow to import, and seldom needed.
-
-    if unknown := [kind for kind in kinds if kind not in KINDS]:
-        raise click.UsageError(
-            f"--expect does not know {unknown[0]!r}. It takes {', '.join(KINDS)}."
-        )
-    return kinds
-
-
 def _rollout(given: Values) -> RolloutOptions:
-    probes = [probe(text) for text in given.get("probe", ()) if text.strip()]
+    written = [text.strip() for text in given.get("probe", ())]
+    probes = [probe(text) for text in written if text not in ("", "auto")]
     probes += probes_in(given["probes"]) if given.get("probes") else []
     return RolloutOptions(
         canary=not given.get("no_canary"),
         wave=given.get("wave"),
         bake=given.get("bake", 0.0),
         probes=tuple(probes),
+        auto_probes="auto" in written,
+        deny=effect_kinds(given.get("deny", ()), "--deny"),
         traffic_gate=given.get("traffic_gate"),
-        expect=_expected(split(given.get("expect", ()))),
+        expect=effect_kinds(given.get("expect", ()), "--expect"),
         proxy_port=given.get("proxy_port"),
         allow_deletes=given.get("allow_deletes", False),
         adopt=given.get("adopt", False),

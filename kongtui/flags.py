@@ -72,11 +72,30 @@ finding: Callable[[Any], Any] = group(
     flag("--interval", type=Duration(), default="3", help="Seconds between polls. Default: 3."),
     flag("--timeout", type=Duration(), default="10", help="Seconds for a request. Default: 10."),
     flag("--read-only/--no-read-only", default=None, help="Send nothing but GET."),
+    flag("--ignore", **_many("RULE"), help="Leave out this rule's warnings and notes. Repeats."),
     flag("--show-secrets", is_flag=True, help="Do not mask secrets in diffs and exports."),
 )
 
-output: Callable[[Any], Any] = flag(
-    "-o", "--output", type=click.Choice(["table", "json"]), default="table", help="Default: table."
+
+def output_as(*more: str) -> Callable[[Any], Any]:
+    choices = click.Choice(["table", "json", *more])
+    return flag("-o", "--output", type=choices, default="table", help="Default: table.")
+
+
+output = output_as()
+
+against: Callable[[Any], Any] = flag(
+    "--against", **_many("3.4,3.9-postgres,FILE"), help="Use these profiles, and no gateway."
+)
+
+stand_ins: Callable[[Any], Any] = flag(
+    "--stand-ins", is_flag=True, help="Make up values for DECK_ variables that are not set."
+)
+
+deny: Callable[[Any], Any] = flag(
+    "--deny",
+    **_many("KINDS"),
+    help="Refuse a change with this impact on requests, such as exposed,unrouted.",
 )
 
 source: Callable[[Any], Any] = flag(
@@ -108,7 +127,7 @@ staging: Callable[[Any], Any] = group(
         type=Lines(),
         metavar="PROBE",
         help="'[METHOD ][https://][HOST]/PATH=STATUS[; NAME: VALUE]': "
-        "a request that updated gateways must pass.",
+        "a request that updated gateways must pass. `auto` takes them from the impact.",
     ),
     flag(
         "--traffic-gate/--no-traffic-gate",
@@ -139,4 +158,4 @@ writing: Callable[[Any], Any] = group(
     force,
 )
 
-editing: Callable[[Any], Any] = group(source, confirming, force, staging, output, finding)
+editing: Callable[[Any], Any] = group(deny, source, confirming, force, staging, output, finding)

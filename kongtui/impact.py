@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterator
+from typing import Any, NoReturn
 
 import click
 
@@ -14,7 +15,8 @@ from engine.routing.effects import SEVERE, Impact
 from engine.sync.plan import Comparison
 from engine.sync.words import count, some
 from engine.text import printable
-from kongtui.output import say
+from kongtui.call import Call
+from kongtui.output import print_json, say
 
 ROWS_IN_A_PLAN = 20
 ROWS_IN_A_DIFF = 200
@@ -49,6 +51,14 @@ def show(impact: Impact, most: int = ROWS_IN_A_PLAN, *, err: bool = False) -> No
         say(f"   ... and {left_out:,} more; `-o json` lists all.", err=err)
     for gap in impact.gaps:
         say(f"The impact is not complete. {impact.hide(gap)}.", tone="warning", err=err)
+
+
+def refuse(call: Call, denial: Refused, data: dict[str, Any]) -> NoReturn:
+    """The JSON of the refusal also holds `data`, so that a script can see what was denied."""
+    if not call.json:
+        raise denial
+    print_json({"findings": [], **data, "error": denial.message, "hint": denial.hint, "ok": False})
+    call.exit(denial.exit_code)
 
 
 def _code(text: str) -> str:

@@ -1,21 +1,19 @@
 """The commands that change nothing. Each returns whether all is well."""
 
 import asyncio
-from dataclasses import replace
 
 import click
 import yaml
 
 from engine.compat.shipped import dump_profile
-from engine.config.finding import errors
+from engine.config.finding import errors, without
 from engine.errors import BadInput, KongtuiError, Unreachable
 from engine.history.ledger import KEPT_EVENTS
-from engine.sync.plan import Comparison
 from engine.sync.session import rehearse
-from engine.sync.words import revision_number, some
-from kongtui import impact, shapes, show
+from engine.sync.words import revision_number
+from kongtui import shapes, show
+from kongtui.annotations import annotate
 from kongtui.call import Call
-from kongtui.output import say
 from kongtui.values import split
 
 
@@ -47,61 +45,19 @@ async def check(call: Call) -> bool:
             raise
         call.spinner.show("Checking")
         found = await engine.check()
-    ok = not errors(found)
+    source = call.session.source
+    found = without(call.options.ignore, source.excusing(found) if source else found)
+    failing = ("error", "warning") if call.given["strict"] else ("error",)
+    ok = all(finding.severity not in failing for finding in found)
+    if call.given["output"] == "github":
+        call.spinner.stop()
+        annotate(found)
+        return ok
     call.answer(
         lambda: {"ok": ok, "findings": [shapes.finding_json(finding) for finding in found]},
         lambda: show.verdict(found),
     )
     return ok
-
-
-async def diff(call: Call) -> bool:
-    sides = list(call.given["sides"])
-    if len(sides) > 2:
-        raise BadInput("diff compares two things.", "Give A and B, or A and -f SOURCE.")
-    if len(sides) < 2 and call.options.sources:
-        sides = [*(sides or ["fleet"]), "source"]
-    elif len(sides) == 1:
-        sides.insert(0, "peers" if revision_number(sides[0]) is None else "fleet")
-    engine = await call.open()
-    if not sides or None in map(revision_number, sides):
-        await call.survey(engine, contents="fleet" in sides or "peers" in sides)
-    if sides:
-        comparison = await engine.inspector.compare(*sides)
-    else:
-        plan = await engine.plan_push()
-        unknown = tuple(step.name for step in plan.steps if step.action == "skip")
-        comparison = Comparison(
-            plan.title, plan.sets, unknown, others=plan.others, impact=plan.impact
-        )
-
-    if not call.json and (not sides or "fleet" in sides):
-        comparison = replace(comparison, impact=await engine.traffic.sampled(comparison.impact))
-
-    def text() -> None:
-        say(comparison.title)
-        if comparison.sets:
-            impact.show(comparison.impact, impact.ROWS_IN_A_DIFF)
-        show.changes(comparison.sets)
-        show.findings(comparison.obstacles)
-        if comparison.unknown:
-            say(f"{some(comparison.unknown)} could not be compared.", tone="warning")
-        elif not comparison.sets:
-            scope = " in what kongtui owns" if comparison.others else ""
-            say(f"No differences{scope}.", tone="ok")
-        show.others(comparison.others)
-
-    call.answer(
-        lambda: {
-            "changes": shapes.changes_json(comparison.sets),
-            "unknown": comparison.unknown,
-            "others": shapes.others_json(comparison.others),
-            "findings": [shapes.finding_json(f) for f in comparison.obstacles],
-            **comparison.impact.to_json(),
-        },
-        text,
-    )
-    return not comparison.sets and not comparison.unknown
 
 
 async def history(call: Call) -> bool:

@@ -13,7 +13,7 @@ from click.core import ParameterSource
 from engine.errors import BadInput
 from kongtui.values import text_of
 
-_TOP = ("fleets", "read-only-contexts")
+_TOP = ("fleets", "read-only-contexts", "ignore")
 _NEVER = ("yes", "force", "settings", "version", "help")
 """What skips a safeguard is given each time, and not left in a file."""
 
@@ -23,6 +23,7 @@ class Settings:
     path: str
     fleets: dict[str, dict[str, Any]]
     read_only_contexts: frozenset[str]
+    ignore: frozenset[str] = frozenset()
 
 
 def read_settings(given: str | None) -> Settings:
@@ -34,13 +35,15 @@ def read_settings(given: str | None) -> Settings:
     except tomllib.TOMLDecodeError as error:
         raise BadInput(f"{path} is not valid TOML: {error}.", "Correct that line.") from None
     for key in data.keys() - set(_TOP):
-        raise BadInput(f"{path} has an unknown setting, {key}.", f"It takes {' and '.join(_TOP)}.")
+        raise BadInput(f"{path} has an unknown setting, {key}.", f"It takes {', '.join(_TOP)}.")
     fleets, contexts = data.get("fleets", {}), data.get("read-only-contexts", [])
     if not isinstance(fleets, dict) or not all(isinstance(f, dict) for f in fleets.values()):
         raise BadInput(f"{path}: fleets must be tables.", "Start each with [fleets.NAME].")
     if not isinstance(contexts, list):
         raise BadInput(f"{path}: read-only-contexts must be a list.", 'Write it as ["NAME"].')
-    return Settings(path, fleets, frozenset(map(str, contexts)))
+    if not isinstance(rules := data.get("ignore", []), list):
+        raise BadInput(f"{path}: ignore must be a list.", 'Write it as ["RULE"].')
+    return Settings(path, fleets, frozenset(map(str, contexts)), frozenset(map(str, rules)))
 
 
 def with_fleet(settings: Settings, context: click.Context) -> dict[str, Any]:

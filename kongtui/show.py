@@ -14,6 +14,7 @@ from engine.history.ledger import Event, Revision
 from engine.sync.plan import ChangeSet, Plan
 from engine.sync.views import RolloutView, Snapshot
 from engine.sync.words import count, gap_before, some, story
+from kongtui import impact
 from kongtui.output import say, table
 
 _SIGNS = {"create": "+", "update": "~", "delete": "-"}
@@ -125,6 +126,8 @@ def _value(value: object) -> str:
 
 def plan(planned: Plan, snapshot: Snapshot, *, err: bool) -> None:
     say(f"{planned.title} on {where(snapshot)}", err=err)
+    if planned.writes and not planned.blocked:
+        impact.show(planned.impact, err=err)
     changes(() if planned.blocked else planned.sets, _CHANGES_IN_A_PLAN, err=err)
     findings([f for f in planned.findings if f.rule != "unused-difference"], err=err)
     if planned.blocked:

@@ -65,6 +65,17 @@ def split(values: tuple[str, ...]) -> tuple[str, ...]:
     return tuple(part.strip() for value in values for part in value.split(",") if part.strip())
 
 
+def effect_kinds(values: tuple[str, ...], option: str) -> tuple[str, ...]:
+    """`none` stands for no kind, to overrule a variable or the settings file."""
+    kinds = tuple(kind for kind in split(values) if kind != "none")
+    if kinds:
+        from engine.routing.effects import KINDS  # Slow to import.
+
+        for kind in set(kinds) - set(KINDS):
+            raise click.UsageError(f"{option} takes {', '.join(KINDS)} or none, not {kind!r}.")
+    return kinds
+
+
 def header(text: str, option: str) -> tuple[str, str]:
     """The value is never quoted back: it is often a token."""
     if not (found := _HEADER.fullmatch(text)):

@@ -19,6 +19,7 @@ from engine.sync.views import Delivery, RolloutView, Snapshot
 from engine.sync.words import paused_by, some, span
 from kongtui import shapes, show
 from kongtui.call import Call
+from kongtui.impact import refuse
 from kongtui.output import say
 from kongtui.process import on_stop_signals
 from kongtui.values import split
@@ -61,6 +62,8 @@ async def carry_out(call: Call, engine: Engine, plan: Plan) -> bool:
     call.spinner.stop()
     if asks or not call.json:
         show.plan(plan, snapshot, err=call.json)
+    if denial := plan.denial:
+        refuse(call, denial, plan.impact.to_json())
     engine.require_unpaused(plan, resume=given["resume"], keep_paused=given["keep_paused"])
     if given["resume"] and plan.pause and plan.kind == "push" and snapshot.next_rollout:
         warning = f"{snapshot.next_rollout} That replaces this push. --keep-paused prevents it."
@@ -79,7 +82,7 @@ async def carry_out(call: Call, engine: Engine, plan: Plan) -> bool:
         show.findings([finding for finding in outcome.findings if finding not in plan.findings])
         show.rollout(outcome, engine.snapshot())
 
-    call.answer(lambda: shapes.rollout_json(outcome), text)
+    call.answer(lambda: shapes.rollout_json(outcome) | plan.impact.to_json(), text)
     if not plan.blocked and any(gateway.dbmode == "off" for gateway in snapshot.gateways):
         say(_UNKEPT, err=True)
     return outcome.ok

@@ -50,6 +50,12 @@ def row_line(row: summary.Row, columns: tuple[int, int], where: str = "") -> Lin
     ]
 
 
+def exposure_line(row: summary.Row) -> Line:
+    note = f" ({row.note})" if row.note else ""
+    text = f"{row.request} got {row.before}, and will reach {row.after}{note}"
+    return words.said(words.LEVELS["error"], text)
+
+
 def impact_lines(impact: Impact, width: int, most: int = 8) -> list[Line]:
     """For the top of a plan or a diff. A row that is too long goes on in the next line."""
     rows, left_out = summary.rows(impact, most)

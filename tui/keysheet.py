@@ -6,6 +6,7 @@ from tui.screens.certificates import CertificatesScreen
 from tui.screens.conflicts import ConflictsScreen
 from tui.screens.controller import ControllerScreen
 from tui.screens.diff import DiffScreen
+from tui.screens.explain import ExplainScreen
 from tui.screens.fleet import FleetScreen
 from tui.screens.gateway import GatewayScreen
 from tui.screens.history import HistoryScreen
@@ -28,6 +29,7 @@ PAGES: tuple[type[Page], ...] = (
     HistoryScreen,
     DiffScreen,
     ImpactScreen,
+    ExplainScreen,
     ConflictsScreen,
     BrowserScreen,
     TargetsScreen,

@@ -1,6 +1,6 @@
 """A problem with a config, or something worth knowing about it."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -32,6 +32,11 @@ class Finding:
 
 def errors(findings: Iterable[Finding]) -> list[Finding]:
     return [finding for finding in findings if finding.severity == "error"]
+
+
+def without(rules: Container[str], findings: Iterable[Finding]) -> tuple[Finding, ...]:
+    """An error is never left out."""
+    return tuple(f for f in findings if f.severity == "error" or f.rule not in rules)
 
 
 def worst_first(findings: Iterable[Finding]) -> tuple[Finding, ...]:

@@ -141,7 +141,8 @@ class Expander:
             message = "Only variables whose names start with DECK_ can be used."
             raise _Failed(message, "Rename the variable.")
         if name not in self._env:
-            raise _Failed(f"The variable {name} is not set.", f"Export {name}, then try again.")
+            hint = f"Export {name}, then try again. To check without it, give `check --stand-ins`."
+            raise _Failed(f"The variable {name} is not set.", hint)
         value = self._env[name]
         # Of two variables with one value, the one that says it is a secret must count.
         self._used[value] = max(self._used.get(value, name), name, key=sounds_secret)

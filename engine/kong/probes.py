@@ -59,9 +59,15 @@ class Prober:
         self.answers: Counter[int] = Counter()
         """How often each status came back. Kong counts probes as traffic."""
 
-    async def require_proxies(self, gateways: Sequence[tuple[Target, Node]]) -> None:
-        """A proxy port that is unknown or closed must not condemn a good config."""
-        for probe in {probe.scheme: probe for probe in self._probes}.values():
+    async def require_proxies(
+        self, gateways: Sequence[tuple[Target, Node]], more: Sequence[Probe] = ()
+    ) -> None:
+        """A proxy port that is unknown or closed must not condemn a good config.
+
+        `more` could reach a backend now. In their place goes a path that nginx refuses.
+        """
+        harmless = (Probe("/%00", 400, scheme=probe.scheme) for probe in more)
+        for probe in {probe.scheme: probe for probe in (*harmless, *self._probes)}.values():
             urls = [proxy_url(target, node, self._port, probe.scheme) for target, node in gateways]
             if not urls:
                 return
@@ -80,12 +86,18 @@ class Prober:
         return {probe: got for probe, got in answers.items() if got != str(probe.status)}
 
     async def first_failure(
-        self, target: Target, node: Node, *, grace: float, skip: Collection[Probe] = ()
+        self,
+        target: Target,
+        node: Node,
+        *,
+        grace: float,
+        skip: Collection[Probe] = (),
+        more: Sequence[Probe] = (),
     ) -> str | None:
         """Why a probe failed. For `grace` seconds, a wrong answer is taken for a late switch."""
         loop = asyncio.get_running_loop()
         deadline = loop.time() + grace
-        for probe in (probe for probe in self._probes if probe not in skip):
+        for probe in (*(probe for probe in self._probes if probe not in skip), *more):
             passes = 0
             while passes < _PASSES:
                 got = await self._answer(target, node, probe)

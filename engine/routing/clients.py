@@ -14,7 +14,7 @@ from engine.routing.behaviours import Network, networks
 from engine.routing.changes import Changes
 from engine.routing.consumers import login_of
 from engine.routing.effects import behaviour
-from engine.routing.passage import settings_of
+from engine.routing.passage import reference, settings_of
 from engine.routing.plugins import name_of
 from engine.routing.request import Request
 
@@ -86,14 +86,29 @@ class Clients:
         )
         key = types, external, groups, changed, *personal
         if key not in self._consumers:
+            classes: dict[object, list[Client]] = {}
+            for client in self._distinct(types, external, changed):
+                classes.setdefault(self._here(client, groups, routes), []).append(client)
+            found = [
+                replace(each[0], alike=tuple(dict.fromkeys(n for c in each for n in c.alike)))
+                for each in classes.values()
+            ]
+            self._consumers[key] = found + [Client(ANYONE, (), ())] * (external and not changed)
+        return self._consumers[key]
+
+    def _distinct(self, types: frozenset[str], external: bool, changed: bool) -> list[Client]:
+        """One for all the consumers that no route can tell apart."""
+        key = types, external, changed
+        if key not in self._consumers:
             everyone = self._sides[0].config.of("consumers").keys()
             classes: dict[object, list[tuple[str, tuple[Entity, ...]]]] = {}
             for name in sorted(self._changes.consumers & everyone) if changed else everyone:
                 for held in self._holdings(name, types, external):
-                    standing = self._standing(name, held, groups, routes)
-                    classes.setdefault(standing, []).append((name, held))
-            found = [Client(*each[0], tuple(dict(each))) for each in classes.values()]
-            self._consumers[key] = found + [Client(ANYONE, (), ())] * (external and not changed)
+                    alike = self._proofs(name, held), self._anywhere(name)
+                    classes.setdefault(alike, []).append((name, held))
+            self._consumers[key] = [
+                Client(*each[0], tuple(dict(each))) for each in classes.values()
+            ]
         return self._consumers[key]
 
     def _holdings(
@@ -110,27 +125,33 @@ class Clients:
         if external and not usable:
             yield ()
 
-    def _standing(
-        self,
-        consumer: str,
-        held: tuple[Entity, ...],
-        groups: frozenset[str],
-        routes: Sequence[Entity | None],
+    def _proofs(self, consumer: str, held: tuple[Entity, ...]) -> object:
+        """The types of its credentials, and whom each proves it to be after the change."""
+        after, facts = self._sides[1].consumers, list[object](c.type for c in held)
+        for own in map(after.accepting, held) if consumer in self._changes.consumers else ():
+            facts.append(own and (after.key_of(own) == consumer or after.key_of(own)))
+        return tuple(facts)
+
+    def _anywhere(self, consumer: str) -> object:
+        facts: list[object] = []
+        for side in self._sides if consumer in self._changes.consumers else self._sides[:1]:
+            for groups in (side.consumers.acl_groups, side.consumers.consumer_groups):
+                facts.append(frozenset(groups.get(consumer, ())))
+            facts += map(_effect_of, side.plugins.of_consumer(consumer))
+        return tuple(facts)
+
+    def _here(
+        self, client: Client, groups: frozenset[str], routes: Sequence[Entity | None]
     ) -> object:
-        """Equal for consumers whose requests have the same fate."""
-        facts: list[object] = [credential.type for credential in held]
-        if consumer in self._changes.consumers:
-            after = self._sides[1].consumers
-            for own in map(after.accepting, held):
-                facts.append(own and (after.key_of(own) == consumer or after.key_of(own)))
+        """Equal for consumers whose requests have the same fate on these routes."""
+        name = client.consumer
+        facts = [self._proofs(name, client.credentials)]
         for side, route in zip(self._sides, routes, strict=True):
-            own_groups = side.consumers.acl_groups.get(consumer, ())
-            facts += bool(own_groups), groups.intersection(own_groups)
-            facts.append(frozenset(side.consumers.consumer_groups.get(consumer, ())))
-            for plugin in side.plugins.around(route, consumer) if route else ():
-                passing = name_of(plugin) in catalog.PASSING
-                place = bool(plugin.fields.get("route")), bool(plugin.fields.get("service"))
-                facts.append((name_of(plugin) if passing else behaviour(plugin), place))
+            own = side.consumers.acl_groups.get(name, ())
+            facts += bool(own), groups.intersection(own)
+            facts.append(frozenset(side.consumers.consumer_groups.get(name, ())))
+            if route and side.plugins.of_consumer(name):
+                facts += map(_effect_of, side.plugins.around(route, name))
         return tuple(facts)
 
     def addresses(self, plugins: Iterable[Entity]) -> list[str | None]:
@@ -150,6 +171,12 @@ class Clients:
                 found.setdefault(verdicts, str(address))
             self._addresses[key] = [found[v] for v in sorted(found, key=sum, reverse=True)]
         return self._addresses[key]
+
+
+def _effect_of(plugin: Entity) -> object:
+    """Two consumers' own rate limits are alike, whatever their numbers."""
+    what = name_of(plugin) if name_of(plugin) in catalog.PASSING else behaviour(plugin)
+    return what, reference(plugin, "route"), reference(plugin, "service")
 
 
 class _Ranges:

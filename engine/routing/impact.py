@@ -6,8 +6,9 @@ of client. So every example is checked by the same code that explains a request.
 """
 
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import chain
 
 from engine.config.model import Config, Entity
 from engine.routing import catalog, situations
@@ -16,17 +17,17 @@ from engine.routing.changes import Changes
 from engine.routing.clients import Clients
 from engine.routing.conditions import Condition
 from engine.routing.effects import KINDS, SEVERE, Effect, Impact, behaviour, kind_of, worst_first
-from engine.routing.entries import SNIS, Entry, protocols_of
+from engine.routing.entries import Entry, protocols_of
 from engine.routing.kong import Kong, Profile
 from engine.routing.passage import Passage, settings_of
 from engine.routing.plugins import name_of
 from engine.routing.request import Request
 from engine.routing.router import Match
 from engine.routing.router import name_of as route_name
+from engine.routing.side_effects import Pair, moves
 from engine.routing.situations import Situation
 from engine.routing.solver import solve
 from engine.routing.table import RouteTable
-from engine.routing.traditional import TraditionalRouter
 from engine.routing.words import Undecided
 
 MOST_PAIRS = 2000
@@ -36,7 +37,6 @@ MOST_SECONDS = 5.0
 _MOST_GAPS = 10
 # Settings of an authentication plugin that are judged, or that decide nothing.
 _UNDERSTOOD = frozenset(("anonymous", "run_on_preflight", "hide_credentials", "realm"))
-_Pair = tuple[Entry | None, Entry | None]
 
 
 def impact(before: Config, after: Config, gateway: Profile | Kong) -> Impact:
@@ -68,12 +68,14 @@ class _Search:
     def run(self) -> Impact:
         limit = []
         try:
-            done: set[_Pair] = set()
+            done: set[Pair] = set()
             for pair in self._pairs():
                 if pair not in done:
                     done.add(pair)
                     self._examine(pair)
-            self._short_lists()
+            routers = [table.router for table in self._tables]
+            for pair, situation in moves(routers, self._check_limits) if any(self._moved) else ():
+                self._examine(pair, situation)
         except _LimitReached as reached:
             limit = [f"The search stopped at its limit of {reached}"]
         for plugin in self._changes.global_plugins:
@@ -93,7 +95,7 @@ class _Search:
         if time.thread_time() > self._deadline:
             raise _LimitReached(f"{self._seconds:g} s")
 
-    def _pairs(self) -> Iterator[_Pair]:
+    def _pairs(self) -> Iterator[Pair]:
         """Those that can hide an exposure come first, in case a limit is reached."""
         later = []
         for key in self._changes.retouched:
@@ -115,7 +117,7 @@ class _Search:
         old, new = (table.plugins.around(table.config.of("routes")[key]) for table in self._tables)
         return any(name_of(plugin) in catalog.GUARDS and plugin not in new for plugin in old)
 
-    def _kept(self, key: str) -> Iterator[_Pair]:
+    def _kept(self, key: str) -> Iterator[Pair]:
         old, new = (table.router.entries.get(key, ()) for table in self._tables)
         by_path = {entry.path: entry for entry in new if entry not in self._moved[1]}
         yield from ((entry, by_path[entry.path]) for entry in old if entry.path in by_path)
@@ -162,7 +164,7 @@ class _Search:
                     return True
         return False
 
-    def _examine(self, pair: _Pair, given: Situation = ()) -> None:
+    def _examine(self, pair: Pair, given: Situation = ()) -> None:
         first = self._request_for(pair, given)
         if first is None:
             return
@@ -178,13 +180,15 @@ class _Search:
                 self._send(request, routes, plugins)
         old, new = pair
         if old and new and old.route.key == new.route.key and self._joins_paths_otherwise(old, new):
-            for situation in situations.of_paths(first.path):
+            for situation in chain(
+                situations.of_paths(first.path), situations.of_branches(old, new)
+            ):
                 if (route_name(old), route_name(new)) in self._found:
                     return
                 if request := self._request_for(pair, (*given, *ordinary, *situation)):
                     self._send(request, routes, plugins)
 
-    def _routes(self, pair: _Pair) -> list[Entity | None]:
+    def _routes(self, pair: Pair) -> list[Entity | None]:
         both = zip(self._tables, pair, strict=True)
         return [table.config.of("routes")[e.route.key] if e else None for table, e in both]
 
@@ -197,7 +201,7 @@ class _Search:
 
         return joining(self._tables[0], old) != joining(self._tables[1], new)
 
-    def _request_for(self, pair: _Pair, situation: Situation) -> Request | None:
+    def _request_for(self, pair: Pair, situation: Situation) -> Request | None:
         """One that the first entry wins before, and the second after. None stands for 404."""
         self._check_limits()
         doubtful: list[tuple[Request, str]] = []
@@ -230,7 +234,7 @@ class _Search:
             self._gaps[f"It is not certain which route takes {found}: {why}"] = None
         return found
 
-    def _in_the_way(self, match: Match, pair: _Pair) -> Condition:
+    def _in_the_way(self, match: Match, pair: Pair) -> Condition:
         if match.entry:
             return match.entry.condition
         # The traditional router can pass over a route that matches.
@@ -296,58 +300,6 @@ class _Search:
         table = next(t for t in self._tables if plugin.key in t.config.of(plugin.type))
         name = table.config.name_of(plugin)
         self._gaps[f"It is not known what the change to {name} does to requests"] = None
-
-    def _short_lists(self) -> None:
-        """Under the traditional router, a change can move requests between two other routes."""
-        routers = [t.router for t in self._tables if isinstance(t.router, TraditionalRouter)]
-        if not routers or not any(self._moved):
-            return
-        done: set[object] = set()
-        for router in routers:
-            for entry in filter(router.is_irregular, router.all):
-                for rival in _contenders(entry, router):
-                    both = frozenset((entry.condition, rival.condition))
-                    if both not in done and self._may_meet(both, entry):
-                        done.add(both)
-                        for situation in situations.of_short_lists(entry, routers):
-                            self._look_for_a_move(
-                                entry, (entry.condition, rival.condition, *situation)
-                            )
-
-    def _may_meet(self, conditions: Iterable[Condition], entry: Entry) -> bool:
-        self._check_limits()
-        try:
-            return solve(conditions) is not None
-        except Undecided:
-            self._gaps[f"It is not known which requests match {route_name(entry)}"] = None
-            return False
-
-    def _look_for_a_move(self, entry: Entry, situation: Situation) -> None:
-        self._check_limits()
-        matches: list[Match] = []
-
-        def obstacle(request: Request) -> Condition | None:
-            matches[:] = (table.router.choose(request) for table in self._tables)
-            old, new = (match.entry for match in matches)
-            above = old and old is new and self._tables[0].router.surely_outranks(old, entry)
-            return old.condition if old and above else None
-
-        try:
-            if solve(situation, obstacle) is None:
-                return
-        except Undecided:
-            return
-        old, new = (match.entry for match in matches)
-        names = old and route_name(old), new and route_name(new)
-        if old is not new and names not in self._found:
-            self._examine((old, new), situation)
-
-
-def _contenders(entry: Entry, router: TraditionalRouter) -> list[Entry]:
-    if entry.kinds & SNIS:
-        return [entry]
-    others = router.index.overlapping(entry.start, entry.exact_hosts)
-    return [other for other in others if other.kinds == entry.kinds and other is not entry]
 
 
 def _checks(plugin: Entity) -> object:

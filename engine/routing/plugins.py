@@ -1,5 +1,6 @@
 """Which plugins a route's requests meet, in which order, and from which scope."""
 
+from collections.abc import Sequence
 from graphlib import CycleError, TopologicalSorter
 from itertools import groupby
 
@@ -37,6 +38,7 @@ class Plugins:
         # By route and service, and then by consumer.
         self._placed: dict[_Place, dict[object, list[Entity]]] = {}
         self._personal: dict[_Place, dict[str, list[Entity]]] = {}
+        self._by_consumer: dict[str, list[Entity]] = {}
         for plugin in config.of("plugins").values():
             fields = plugin.fields
             if fields.get("enabled") is False:
@@ -46,7 +48,8 @@ class Plugins:
             at = reference(plugin, "route"), reference(plugin, "service")
             place = self._placed.setdefault(at, {})
             place.setdefault(reference(plugin, "consumer"), []).append(plugin)
-            if reference(plugin, "consumer"):
+            if consumer := reference(plugin, "consumer"):
+                self._by_consumer.setdefault(consumer, []).append(plugin)
                 by_name = self._personal.setdefault(at, {})
                 by_name.setdefault(name_of(plugin), []).append(plugin)
 
@@ -58,6 +61,9 @@ class Plugins:
     def around(self, route: Entity | None, consumer: str | None = None) -> list[Entity]:
         """The instances that are set for one consumer, or else those that are set for none."""
         return [p for place in self._places(route) for p in self._placed[place].get(consumer, ())]
+
+    def of_consumer(self, consumer: str) -> Sequence[Entity]:
+        return self._by_consumer.get(consumer, ())
 
     def personal_places(self, route: Entity) -> tuple[_Place, ...]:
         """Equal for routes on which each consumer has the same plugins of its own."""

@@ -1,19 +1,18 @@
 """Kinds of request that share a route and can still have different fates."""
 
 from collections.abc import Iterator, Sequence
-from itertools import product
+from itertools import combinations, product
 
 from engine.config.model import Entity
-from engine.config.values import texts
 from engine.routing import conditions as c
 from engine.routing.conditions import Condition, Predicate
-from engine.routing.entries import HEADERS, HOSTS, METHODS, PATHS, SNIS, Entry, host_condition
+from engine.routing.entries import Entry
 from engine.routing.passage import settings_of
 from engine.routing.plugins import name_of
-from engine.routing.traditional import TraditionalRouter
 
 Situation = tuple[Condition, ...]
 
+_MOST_PREDICATES = 8
 _OPTIONS = Predicate(c.METHOD, "==", "OPTIONS")
 _HTTP, _HTTPS = (Predicate(c.SCHEME, "==", scheme) for scheme in ("http", "https"))
 
@@ -22,7 +21,7 @@ def _header(name: str, value: str) -> Predicate:
     return Predicate(c.HEADER + name, "==", value)
 
 
-def _has_header(name: str) -> Predicate:
+def has_header(name: str) -> Predicate:
     return Predicate(c.HEADER + name, "!=", "")
 
 
@@ -42,7 +41,7 @@ def of_fates(protocols: Sequence[Sequence[str]], plugins: Sequence[Entity]) -> l
         methods.append((_OPTIONS, _header("origin", "https://any.example"), asks))
     ends = [plugin for plugin in plugins if name_of(plugin) == "request-termination"]
     names = sorted({str(name) for plugin in ends if (name := settings_of(plugin).get("trigger"))})
-    triggers: list[Situation] = [(), *((_has_header(name),) for name in names)]
+    triggers: list[Situation] = [(), *((has_header(name),) for name in names)]
     return [(*a, *b, *scheme) for a, b, scheme in product(triggers, methods, schemes)]
 
 
@@ -55,25 +54,11 @@ def of_paths(path: str) -> Iterator[Situation]:
     yield (c.negated(Predicate(c.PATH, "=^", "/")),)
 
 
-def of_short_lists(entry: Entry, routers: Sequence[TraditionalRouter]) -> Iterator[Situation]:
-    """Requests for an entry that lead the traditional router to different short lists."""
-    kong = entry.kong
-    # A route with SNIs is passed over if the request has the matchers of a later category.
-    kinds = HOSTS | HEADERS | PATHS | METHODS if entry.kinds & SNIS else entry.kinds
-    others = [e for router in routers for e in router.paths.overlapping(entry.start)]
-    known = [(kind, value) for router in routers for kind, value in sorted(router.known)]
-    hosts = entry.hosts if entry.exact_hosts else [v for kind, v in known if kind == HOSTS]
-    methods = texts(entry.route.fields.get("methods")) or [v for k, v in known if k == METHODS]
-    ports = [Predicate(c.STATED_PORT, "==", 8000)]
-    options: list[tuple[int, Sequence[Condition]]] = [
-        (PATHS, [other.path_predicate for other in others]),
-        (HOSTS, [host_condition(host, kong) for host in hosts]),
-        (HOSTS, ports),
-        (METHODS, [Predicate(c.METHOD, "==", method) for method in methods]),
-        (HEADERS, [_has_header(name) for kind, name in known if kind == HEADERS]),
+def of_branches(*entries: Entry) -> Iterator[Situation]:
+    """In an expression, what is stripped depends on which of its predicates pass."""
+    found = [p for e in entries if e.is_expression for p in c.predicates(e.condition)]
+    sides = [
+        side for p in list(dict.fromkeys(found))[:_MOST_PREDICATES] for side in (p, c.negated(p))
     ]
-    choices: list[list[Condition | None]] = [
-        [None, *dict.fromkeys(each)] for kind, each in options if kinds & kind
-    ]
-    for chosen in product(*choices):
-        yield tuple(filter(None, chosen))
+    yield from ((side,) for side in sides)
+    yield from combinations(sides, 2)

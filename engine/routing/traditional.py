@@ -183,7 +183,7 @@ class TraditionalRouter(Router):
         return [hit for hit in hits if key in _VALUES[-kind](hit.entry)]
 
 
-_TIE = "route {} ties with it, and the traditional router takes whichever was created first"
+_TIE = "route {} ties with it, and the traditional router decides by age or by chance"
 
 
 def _best(pairs: Iterable[tuple[str, Entry]]) -> dict[str, _Order]:

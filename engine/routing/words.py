@@ -6,7 +6,7 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
 
-from engine.routing import patterns, regexes
+from engine.routing import patterns, regexes, uri
 from engine.routing.automaton import Machine
 from engine.routing.conditions import Predicate, matched
 
@@ -89,6 +89,8 @@ def _regex(predicate: Predicate) -> regexes.Regex:
     if op in ("~", "pcre", "^pcre"):
         pattern = f"(?i){value}" if predicate.lower else value
         return regexes.of_octets(pattern, anchored=op == "^pcre")
+    if predicate.lower and value != uri.lower(value):
+        return regexes.of_octets("$x", anchored=True)  # No text in lower case has it.
     start = "" if op in ("==", "!=", "^=") else ".*"
     end = "" if op in ("^=", "contains") else "$"
     return regexes.of_octets("(?i)" * predicate.lower + start + escaped(value) + end, anchored=True)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from engine.config.edit import Edit
 from engine.config.editable import Editable
-from engine.config.finding import Finding
+from engine.config.finding import Finding, without
 from engine.errors import read_only_refusal
 from engine.fleet import Fleet, Returning
 from engine.history.journal import Journal
@@ -63,7 +63,7 @@ class Engine:
         self._switch = ControllerSwitch(cluster, members, journal)
         self._scraper = scraper = Scraper(members, journal, options.interval)
         self.traffic = TrafficReader(members, scraper)
-        self._reconciler, self._planner, self.inspector = wire(
+        self._reconciler, self._planner, self.inspector, self.explainer = wire(
             options, tasks, members, journal, scraper, source, cluster
         )
         self._fleet, self._applier = self._reconciler.fleet, self._reconciler.applier
@@ -139,7 +139,7 @@ class Engine:
         gateways = [gateway.state(ledger) for gateway in self._members]
         source = autosync.state(following=fleet.mode == "following") if autosync else None
         findings = findings_of(
-            reconciler.check.findings,
+            without(self.options.ignore, reconciler.check.findings),
             gateways,
             ledger,
             source,

@@ -1,7 +1,7 @@
 """A write as it is shown before it is confirmed, and other comparisons."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from engine.config.diff import Change
@@ -11,6 +11,8 @@ from engine.config.owners import Others, owner_of
 from engine.config.secrets import Masker
 from engine.errors import Refused
 from engine.history.ledger import Pause, Revision
+from engine.options import Probe
+from engine.routing import summary
 from engine.routing.effects import Impact
 from engine.routing.kong import Kong
 from engine.sync.views import Sync
@@ -93,8 +95,20 @@ class Step:
     """What an unchanged gateway reported. If that has moved since, it is written to after all."""
     before: Config | None = None
     """What a database holds of ours, entities to adopt included."""
+    probes: tuple[Probe, ...] = ()
+    """What `--probe auto` asks of it once it is updated."""
     transition: Transition | None = field(default=None, compare=False, repr=False)
     """Of a write, unless what the gateway runs now is not known."""
+
+
+def denial(impact: Impact, kinds: Sequence[str]) -> Refused | None:
+    """Why `--deny` refuses a change, if it does."""
+    hint = "Nothing was sent. Correct the change, or allow it with --deny none."
+    if effects := impact.of(*kinds):
+        return Refused(f"Denied: {summary.tally(replace(impact, effects=effects))}.", hint)
+    if impact.may_hide(*kinds):
+        return Refused("Denied: the impact is not complete, so it may hide what is denied.", hint)
+    return None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -136,6 +150,10 @@ class Plan:
     """The state of history that it was made from. If that has moved, it is not applied."""
     barred: Revision | None = None
     """The rejected or reverted revision with this content, as known when a push was planned."""
+
+    @property
+    def denial(self) -> Refused | None:
+        return None if self.blocked else denial(self.impact, self.deny)
 
     @property
     def needs_resume(self) -> bool:

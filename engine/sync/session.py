@@ -1,6 +1,7 @@
 """Finding fleets, by URL or in a cluster, and opening an engine on one."""
 
 import asyncio
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Literal
 
@@ -13,6 +14,7 @@ from engine.sync import binding
 from engine.sync.engine import Engine
 from engine.sync.places import find_history
 from engine.sync.planning.offline import rehearse
+from engine.sync.planning.preview import Preview
 from engine.sync.source import Source
 
 if TYPE_CHECKING:
@@ -156,8 +158,16 @@ class Session:
         return replace(options, admin=replace(options.admin, client_cert=cert, client_key=key))
 
     def _source_of(self, options: Options) -> Source | None:
-        sources = options.sources
-        return Source(sources, self._read_data, options.admin.workspace) if sources else None
+        sources, workspace = options.sources, options.admin.workspace
+        if not sources:
+            return None
+        return Source(sources, self._read_data, workspace, stand_ins=options.stand_ins)
+
+    def preview(self, profiles: Sequence[str]) -> Preview:
+        return Preview(profiles, show_secrets=self.options.show_secrets)
+
+    def other_source(self, specs: Sequence[str]) -> Source | None:
+        return self._source_of(replace(self.options, sources=tuple(specs)))
 
     async def close(self) -> None:
         await self._close_engine()

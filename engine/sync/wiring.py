@@ -32,6 +32,7 @@ from engine.sync.planning.check import StandingCheck
 from engine.sync.planning.database import DatabasePlanner
 from engine.sync.planning.edit import EditPlanner
 from engine.sync.planning.edited import EditedFinder
+from engine.sync.planning.explain import Explainer
 from engine.sync.planning.inspect import Inspector
 from engine.sync.planning.overrides import Overlay
 from engine.sync.planning.planner import Planner
@@ -55,7 +56,7 @@ def wire(
     scraper: Scraper,
     files: Source | None,
     cluster: "Cluster | None",
-) -> tuple[Reconciler, Planner, Inspector]:
+) -> tuple[Reconciler, Planner, Inspector, Explainer]:
     fleet = LiveFleet(members, journal, options)
     profiles = Profiles()
     secrets = Secrets(profiles, journal, show=options.show_secrets)
@@ -97,11 +98,16 @@ def wire(
         resumes=ResumePlanner(journal, secrets, cluster.last_changed if cluster else None),
         reverts=RevertPlanner(members, journal, steps, comparer, secrets),
         check=check,
+        deny=options.rollout.deny,
+        auto_probes=options.rollout.auto_probes,
+        ignore=options.ignore,
         source_name=files.name if files else "",
         force=options.rollout.force,
         allow_deletes=options.rollout.allow_deletes,
     )
     inspector = Inspector(members, journal, profiles, secrets, recorder, steps, source)
+
+    explainer = Explainer(members, journal, inspector.sides, secrets, source, options)
 
     whole = WholeWriter(journal, profiles, comparer, recorder, force=options.rollout.force)
     database = DatabaseWriter(members, journal, databases, recorder, comparer, secrets)
@@ -130,4 +136,4 @@ def wire(
         refill=Refill(members, journal, applier, recorder, self_heal=options.self_heal),
         autosync=autosync,
     )
-    return reconciler, planner, inspector
+    return reconciler, planner, inspector, explainer

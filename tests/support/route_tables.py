@@ -6,7 +6,7 @@ import json
 from dataclasses import replace
 
 from engine.compat.render import settle
-from engine.compat.shipped import NAMES, shipped
+from engine.compat.shipped import NAMES, named, shipped
 from engine.config.load import SourceFile, build, parse
 from engine.config.shapes import Shapes
 from engine.routing.request import Request
@@ -35,7 +35,7 @@ PLUGINS = (*GUARDS, "cors", "jwt", "response-transformer", "response-transformer
 
 def profile_of(router):
     release, _, flavor = router.partition("/")
-    profile = shipped(release)
+    profile = named(release)
     return replace(profile, build=replace(profile.build, router_flavor=flavor))
 
 

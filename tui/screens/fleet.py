@@ -14,6 +14,7 @@ from tui.screens.controller import ControllerScreen
 from tui.screens.dialogs import Confirm
 from tui.screens.diff import DiffScreen
 from tui.screens.events import EventsScreen
+from tui.screens.explain import ExplainScreen
 from tui.screens.gateway import GatewayScreen
 from tui.screens.history import HistoryScreen
 from tui.screens.operations import OperatingPage, write_keys
@@ -41,6 +42,7 @@ class FleetScreen(OperatingPage):
         key("h", "history", "history", "List the revisions, and roll back to one.", show=True),
         key("d", "diff", "diff", "Compare the gateway with its peers or the source.", show=True),
         key("c", "conflicts", "check", "Show the findings for each Kong version.", show=True),
+        key("x", "explain", "explain", "Explain what Kong does with a request.", show=True),
         key("enter", "open", "detail", "Open the gateway, or unfold the group."),
         key("b", "browse", "browse", "Look through the gateway's config.", show=True),
         key("e", "events", "events", "Read the event log.", show=True),
@@ -221,6 +223,9 @@ class FleetScreen(OperatingPage):
 
     async def action_traffic(self) -> None:
         await self.app.push_screen(TrafficScreen(self.gateway.name if self.gateway else None))
+
+    async def action_explain(self) -> None:
+        await self.app.push_screen(ExplainScreen())
 
     async def action_history(self) -> None:
         await self.app.push_screen(HistoryScreen(self.targets()))

@@ -9,11 +9,14 @@ from textual.binding import Binding
 
 from engine.config.finding import errors, worst_first
 from engine.errors import KongtuiError
+from engine.routing import summary
+from engine.routing.effects import Impact
 from engine.sync.plan import Plan
 from engine.sync.words import count
-from tui import words
+from tui import journeys, words
 from tui.keys import key, keymap
 from tui.screens.dialogs import Prompt, TypedConfirm
+from tui.screens.impact import IMPACT_KEY, show_impact
 from tui.screens.page import FleetPage
 from tui.screens.rollout import RolloutScreen
 from tui.text import Line, Span, wrap
@@ -68,6 +71,7 @@ class PlanScreen(FleetPage):
             "w", "gate", "traffic gate", "Turn the traffic gate on or off for this push.", show=True
         ),
         key("ctrl+r", "replan", "plan again", "Make the plan again from how things are now."),
+        IMPACT_KEY,
         *SIDEWAYS_KEYS,
     )
 
@@ -107,7 +111,10 @@ class PlanScreen(FleetPage):
             return
         self._plan = plan
         self._changes.name_as(plan.title)
-        self._changes.load(self.app.link, plan.sets, _summary(plan, self.app.size.width - 4))
+        impact = None if plan.blocked else plan.impact
+        self._changes.load(
+            self.app.link, plan.sets, _summary(plan, self.app.size.width - 4), (), impact
+        )
 
     def draw(self) -> None:
         self._changes.narrow(self.wanted_text)
@@ -198,6 +205,9 @@ class PlanScreen(FleetPage):
         self._ends_pause = not self._ends_pause
         self.update()
 
+    async def action_impact(self) -> None:
+        await show_impact(self, self._changes.impact)
+
     def action_targets(self) -> None:
         self.keep_targets = not (self._plan and self._plan.keeps_targets)
         self.action_replan()
@@ -212,14 +222,20 @@ class PlanScreen(FleetPage):
     async def action_confirm(self) -> None:
         plan, fleet = self._plan, self.snapshot.fleet
         assert plan
-        if not plan.guards:
+        exposed = Impact(plan.impact.of("exposed"), hide=plan.impact.hide)
+        if not (plan.guards or exposed.effects):
             await self._apply(plan)
             return
+        rows, left_out = summary.rows(exposed, MOST_WARNINGS)
+        dangers = {"deletes a lot": plan.guards, "takes a guard away": rows}
+        phrases = {"delete": plan.guards, "expose": rows}
         dialog = TypedConfirm(
-            "This deletes a lot",
-            "delete",
+            "This " + " and ".join(danger for danger, holds in dangers.items() if holds),
+            " and ".join(phrase for phrase, holds in phrases.items() if holds),
             [(f"{plan.title}, on {words.fleet_name(fleet)}", "bold")],
             *map(words.finding_line, plan.guards),
+            *map(journeys.exposure_line, rows),
+            *(words.empty(f"and {left_out:,} more") if left_out else ()),
         )
         app = self.app
 

@@ -42,14 +42,15 @@ class Analysis:
         self._members = members
         self._comparer = comparer
         self._probes = options.rollout.probes
+        self._auto = options.rollout.auto_probes
         self._restart_time = max(_GRACE, _RESTART_POLLS * options.interval)
         self._prober = Prober(
             self._probes, port=options.rollout.proxy_port, timeout=options.timeout
         )
 
-    async def require_proxies(self, gateways: Sequence[Gateway]) -> None:
+    async def require_proxies(self, gateways: Sequence[Gateway], plan: Plan) -> None:
         probed = [(g.target, g.node) for g in gateways if g.node and g.serves_traffic]
-        await self._prober.require_proxies(probed)
+        await self._prober.require_proxies(probed, [p for step in plan.steps for p in step.probes])
 
     @property
     def probe_answers(self) -> Counter[int]:
@@ -88,7 +89,7 @@ class Analysis:
         return await self._prober.failing(gateway.target, gateway.node) if gateway.node else {}
 
     async def wait_for_switch(self, gateways: Sequence[Gateway], config: Config) -> None:
-        if self._probes and gateways:
+        if (self._probes or self._auto) and gateways:
             await asyncio.sleep(switch_time(gateways, config))
 
     async def of(
@@ -99,6 +100,7 @@ class Analysis:
         was_ready: bool,
         patient: bool,
         excused: Collection[Probe],
+        more: Sequence[Probe],
     ) -> AnalysisResult:
         """`patient` is for a config that a canary runs well: a pod then gets time to restart."""
         loop = asyncio.get_running_loop()
@@ -112,9 +114,9 @@ class Analysis:
             if not problem or gateway.empty or loop.time() >= started + grace:
                 break
             await asyncio.sleep(_RETRY)
-        if not problem and self._probes and gateway.node and gateway.serves_traffic:
+        if not problem and (self._probes or more) and gateway.node and gateway.serves_traffic:
             problem = await self._prober.first_failure(
-                gateway.target, gateway.node, grace=_GRACE, skip=excused
+                gateway.target, gateway.node, grace=_GRACE, skip=excused, more=more
             )
         # A pod that is scaled away in the middle says nothing of the config.
         self._members.update()

@@ -70,6 +70,7 @@ class Rollout:
         self._options = options.rollout
         self._interval = options.interval
         self._plan = gate.write.plan
+        self._auto_probes = {step.name: step.probes for step in self._plan.steps}
         self._held = self._promoted = False
         self._was_ready: set[str] = set()
         self._config_keys: dict[Gateway, str | None] = {}
@@ -124,7 +125,9 @@ class Rollout:
     async def require_proxies(self) -> None:
         if self._plan.staged:
             meant = (self._members.get(step.name) for step in self._plan.steps if step.desired)
-            await self._analysis.require_proxies([gateway for gateway in meant if gateway])
+            await self._analysis.require_proxies(
+                [gateway for gateway in meant if gateway], self._plan
+            )
 
     def cut_short(self, why: str) -> None:
         self.stopped = self.stopped or why
@@ -292,6 +295,7 @@ class Rollout:
                 was_ready=ready,
                 patient=patient,
                 excused=self._excused.get(gateway, ()),
+                more=self._auto_probes.get(gateway.name, ()),
             )
         ).problem
         if not (problem and self._restarted(gateway)):

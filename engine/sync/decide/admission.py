@@ -132,6 +132,11 @@ def deletes_too_much(write: Write, fleet: FleetState) -> Refused | None:
     return HeldBack(f"Refused: {guards[0].message}.", guards[0].hint)
 
 
+def denied(write: Write, fleet: FleetState) -> Refused | None:
+    denial = write.plan.denial
+    return HeldBack(denial.message, denial.hint) if denial else None
+
+
 def paused(write: Write, fleet: FleetState) -> Refused | None:
     plan = write.plan
     # A freeze holds the source back. An edit is how to fix something meanwhile.
@@ -204,6 +209,7 @@ RULES: dict[Callable[[Write, FleetState], Refused | None], tuple[Stage, ...]] = 
     managed: ("start", "send"),
     not_in_charge: ("start", "send"),
     unrecognised: ("start", "send"),
+    denied: ("start",),
     deletes_too_much: ("start",),
     content_barred: ("start",),
     paused: ("start",),

@@ -110,7 +110,7 @@ class AutoSync:
         except HeldBack as refusal:
             why = cause(plan.guards) if plan.guards else refusal.message
             await journal.log("push", "held", f"live sync holds back: {why}")
-            if plan.guards:
+            if plan.guards or plan.denial:
                 # Only this reading: after a restart or a new save, it is held back and shown again.
                 self._handled, self._held = reading, (reading, why)
                 self._following.handle(None)

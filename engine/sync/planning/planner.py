@@ -5,16 +5,20 @@ from dataclasses import dataclass, replace
 
 from engine.config.edit import Edit
 from engine.config.editable import Editable
+from engine.config.finding import without
 from engine.history.journal import Journal
 from engine.sync.decide.admission import admit_any
+from engine.sync.decide.auto_probes import with_auto_probes
 from engine.sync.decide.following import other_source
 from engine.sync.decide.guards import last_route_guard
 from engine.sync.live.fleet import LiveFleet
 from engine.sync.live.members import Members
 from engine.sync.live.observer import Observer
+from engine.sync.live.poller import Gateway
 from engine.sync.plan import Plan
 from engine.sync.planning.check import StandingCheck
 from engine.sync.planning.edit import EditPlanner
+from engine.sync.planning.impact import UNCHECKED, impact_of_steps
 from engine.sync.planning.push import PushPlanner
 from engine.sync.planning.resume import ResumePlanner
 from engine.sync.planning.revert import RevertPlanner
@@ -39,6 +43,9 @@ class Planner:
     check: StandingCheck
     source_name: str
     force: bool
+    deny: tuple[str, ...]
+    auto_probes: bool
+    ignore: frozenset[str]
     allow_deletes: bool
 
     async def push(self, reading: Reading | None, gateways: Sequence[str] = ()) -> Plan:
@@ -95,6 +102,11 @@ class Planner:
         if plan.config is not None:
             steps = [await self.steps.unless_there(step, plan.config) for step in plan.steps]
             plan = replace(plan, steps=tuple(steps))
+        impact = UNCHECKED if plan.blocked else await impact_of_steps(plan.steps)
+        findings = without(self.ignore, plan.findings)
+        plan = replace(plan, impact=impact, deny=self.deny, findings=findings)
+        if self.auto_probes and plan.staged:
+            plan = with_auto_probes(plan, {g.name: _schemes(g) for g in scope.gateways})
         state, notes = self.fleet.state(), plan.notes
         if (controller := state.fleet.controller) and controller.running and self.force:
             notes += (f"This will not hold: {controller.name} overwrites it at its next change.",)
@@ -103,5 +115,11 @@ class Planner:
             pause=state.ledger.fleet_pause(state.now),
             generation=scope.generation,
             notes=notes,
-            refusal=admit_any(state, force=self.force),
+            refusal=admit_any(state, force=self.force) or plan.denial,
         )
+
+
+def _schemes(gateway: Gateway) -> set[str]:
+    if not gateway.node or not gateway.serves_traffic:
+        return set()
+    return {"https" if tls else "http" for tls in gateway.node.proxy_ports.values()} or {"http"}

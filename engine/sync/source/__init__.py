@@ -1,19 +1,28 @@
 """Where new config comes from: files, folders, standard input, ConfigMaps and Secrets."""
 
 import asyncio
-from collections.abc import Sequence
+import os
+from collections.abc import Iterable, Sequence
 from concurrent.futures import Future
 
+from engine.config.finding import Finding
 from engine.config.load import MAX_BYTES, SourceFile
 from engine.errors import BadInput
 from engine.sync.source import files, objects
 from engine.sync.source.objects import ReadData
+from engine.sync.source.stand_ins import StandIns
 
 
 class Source:
     def __init__(
-        self, specs: Sequence[str], read_data: ReadData, workspace: str | None = None
+        self,
+        specs: Sequence[str],
+        read_data: ReadData,
+        workspace: str | None = None,
+        *,
+        stand_ins: bool = False,
     ) -> None:
+        self._stand_ins = StandIns(os.environ) if stand_ins else None
         self.workspace = workspace
         self._specs = specs
         self._read_data = read_data
@@ -50,7 +59,13 @@ class Source:
                     found |= await asyncio.to_thread(files.from_disk, spec, room)
             except OSError as error:
                 raise files.cannot_read(error, spec) from None
+        if self._stand_ins:
+            return [await asyncio.to_thread(self._stand_ins.filled, f) for f in found.values()]
         return list(found.values())
+
+    def excusing(self, findings: Iterable[Finding]) -> tuple[Finding, ...]:
+        """Without those that only its stand-ins for variables have caused."""
+        return tuple(self._stand_ins.excusing(findings) if self._stand_ins else findings)
 
     async def _from_pipe(self, spec: str, room: int) -> SourceFile:
         """One read serves every caller, since two would each get a part of the bytes."""

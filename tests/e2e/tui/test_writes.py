@@ -45,7 +45,9 @@ async def test_nothing_is_written_until_the_plan_is_confirmed(folder):
     async with console(folder, running(GOOD), running(GOOD), source=WRONG) as ui:
         await ui.press("p")
         await ui.see("~ route orders", '+ paths: ["/odrers"]', "y yes")
-        await ui.press("enter", "space", "n")
+        await ui.press("space", "enter")
+        await ui.see("The example, before and after")
+        await ui.press("y", "escape", "n")
         await ui.see("WATCHING", "GATEWAY")
         assert writes(ui) == [0, 0]
 
