@@ -137,7 +137,7 @@ class DatabaseWriter:
             for other in self._members
             if other.database
             and gateway.shares_database(other)
-            and other.last_config_key == gateway.config_key
+            and other.last_config_key in (gateway.config_key, None)
         }
 
     async def _explain(self, failure: SyncFailed, config: Config, before: Config) -> KongtuiError:

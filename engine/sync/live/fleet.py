@@ -16,7 +16,7 @@ class Candidacy(Protocol):
 
 
 class LiveFleet:
-    """Only the reconciler sets these attributes."""
+    """Only the reconciler sets the public attributes."""
 
     def __init__(self, members: Members, journal: Journal, options: Options) -> None:
         self._members = members
@@ -37,7 +37,8 @@ class LiveFleet:
         running = [
             gateway
             for gateway in members
-            if gateway.reachable and gateway.writable and not gateway.empty
+            if gateway.reachable and gateway.writable
+            if not gateway.empty or (gateway.owned and gateway.owned.whole)
             if gateway.recognised or not gateway.writing.locked()
         ]
         self._recognised = (
@@ -45,7 +46,9 @@ class LiveFleet:
             or any(g.recognised or g.database in ledger.half_written for g in running)
             or (members.settled and not running)
         )
-        judged = (g.trouble or (g.content(ledger) and g.is_current(ledger)) for g in running)
+        judged = (
+            g.trouble or ((g.empty or g.content(ledger)) and g.is_current(ledger)) for g in running
+        )
         self.doubtful = not self._recognised and members.settled and all(judged)
 
     @property

@@ -138,7 +138,8 @@ class Observer:
         if status.has_desired or gateway.sync_status.config_key != config_key:
             gateway.trouble = ""
         gateway.sync_status = status
-        if status.has_desired or is_familiar(ledger, ledger.hashes.get(config_key or "")):
+        running = None if gateway.empty else ledger.hashes.get(config_key or "")
+        if status.has_desired or is_familiar(ledger, running):
             gateway.recognised = True
         digest = status.desired.digest if status.has_desired and status.desired else None
         if config_key and digest and ledger.hashes.get(config_key) != digest:

@@ -185,3 +185,14 @@ async def test_writers_that_wait_for_the_lock_give_up_together(bench, monkeypatc
     assert sum(waits) < 1.5 * LOCK_WAIT
     holder.steer("stop")
     await holding
+
+
+async def test_a_database_that_only_others_have_filled_is_not_refilled(bench):
+    (gateway,) = await bench.gateways("3.9-postgres")
+    await bench.push(shop())
+    await bench.push({"_format_version": "3.0"}, state="theirs", allow_deletes=True)
+    await bench.push(shop("/billing", _info={"select_tags": ["billing"]}), state="theirs")
+    sent = posts(gateway)
+    await bench.alert(await bench.live(), "never seen")
+    await bench.polls(gateway)
+    assert posts(gateway) == sent
