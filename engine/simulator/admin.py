@@ -34,6 +34,9 @@ def status_api(gateway: Node, request: Request) -> Reply:
         return _metrics(gateway)
     if request.path == "/status":
         return json_reply(200, about.status(gateway))
+    parts = request.path.strip("/").split("/")
+    if parts[0] == "upstreams" and request.method == "GET" and gateway.dialect.build.dbless:
+        return Entities(gateway.dialect, gateway.store, request.path, {}).serve("GET", parts, {})
     if request.path != "/status/ready" or gateway.dialect.release < (3, 3):
         raise not_found()
     if gateway.hash == declarative.NO_HASH:

@@ -210,7 +210,8 @@ class Entities:
         for row in body["data"]:
             ip, _, port = row["target"].rpartition(":")
             verdict = "UNHEALTHY" if row["target"] in self.store.failing else "HEALTHY"
-            health = {"health": verdict if checked and row["weight"] else "HEALTHCHECKS_OFF"}
+            counts = row["weight"] or self.dialect.release < (3, 0)
+            health = {"health": verdict if checked and counts else "HEALTHCHECKS_OFF"}
             address = {"ip": ip, "port": int(port), "weight": row["weight"]} | health
             row |= health | {"data": {"host": ip, "port": int(port), "addresses": [address]}}
         return json_reply(200, body)

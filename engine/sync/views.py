@@ -254,6 +254,8 @@ class TargetView:
     target: str
     reference: str
     weight: int
+    in_use: bool
+    """An enabled service sends to its upstream."""
     states: Mapping[TargetState, tuple[str, ...]]
     """The gateways that have it in each state."""
 

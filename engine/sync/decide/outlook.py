@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from engine.config.certificate import PEM_FIELDS, SOON, TYPES, certificate_in, time_left
+from engine.config.edit import is_out
 from engine.config.link import identity_key
 from engine.config.lookup import reference_to
 from engine.config.model import Config, Fields
@@ -35,6 +36,7 @@ _CHECKS = (
     ("passive", "unhealthy", "timeouts"),
     ("passive", "unhealthy", "http_failures"),
 )
+_TROUBLE = frozenset((*BAD_TARGET_STATES, "drained"))
 _PROBLEMS: Mapping[TargetState, str] = {
     "unhealthy": "is unhealthy",
     "dns-error": "cannot be resolved",
@@ -48,6 +50,7 @@ class Upstream:
     """Of each target."""
     can_fail: bool
     """Without health checks and host names, Kong never marks a target, so nobody need ask."""
+    in_use: bool
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,9 +66,12 @@ def inventory_of(config: Config, masker: Masker) -> Inventory:
     for target in config.of("targets").values():
         fields = target.fields
         weights[str(fields.get("upstream"))][str(fields.get("target"))] = fields.get("weight", 100)
+    hosts = {str(e.fields.get("host")) for e in config.of("services").values() if not is_out(e)}
     upstreams = {
         name: Upstream(
-            weights[name], _is_checked(e.fields) or not all(map(is_address, weights[name]))
+            weights[name],
+            _is_checked(e.fields) or not all(map(is_address, weights[name])),
+            name in hosts,
         )
         for name, e in config.of("upstreams").items()
     }
@@ -118,8 +124,10 @@ def certificate_views(inventories: Mapping[str, Inventory]) -> tuple[Certificate
     return tuple(sorted(found.values(), key=lambda c: (c.ends is None, c.ends, c.names, c.id)))
 
 
-def state_of(health: str | None, unhealthy_addresses: int) -> TargetState:
+def state_of(target: str, health: str | None, unhealthy_addresses: int) -> TargetState:
     state = _STATES.get(health, "unknown")
+    if state == "dns-error" and is_address(target):
+        return "unknown"  # Kong says so of any target that its balancer does not have yet.
     return "degraded" if state == "healthy" and unhealthy_addresses else state
 
 
@@ -134,6 +142,9 @@ def target_views(
         groups[inventories[name]].append(name)
     found: dict[tuple[str, str], dict[TargetState, list[str]]] = defaultdict(dict)
     weights: dict[tuple[str, str], int] = {}
+    in_use = {
+        name for group in groups for name, upstream in group.upstreams.items() if upstream.in_use
+    }
     for inventory, names in groups.items():
         for name, upstream in inventory.upstreams.items():
             for target, weight in upstream.weights.items():
@@ -152,6 +163,7 @@ def target_views(
             reference="targets/"
             + identity_key("targets", {"upstream": upstream, "target": target}),
             weight=weights[upstream, target],
+            in_use=upstream in in_use,
             states={state: tuple(sorted(names)) for state, names in by_state.items()},
         )
         for (upstream, target), by_state in found.items()
@@ -168,7 +180,10 @@ def outlook_alerts(snapshot: Snapshot) -> Iterator[Alert]:
 
 def _target_alerts(targets: Sequence[TargetView]) -> Iterator[Alert]:
     lost: tuple[TargetState, ...] = ("unhealthy", "dns-error", "drained")
-    suspects = {view.upstream for view in targets if any(state in view.states for state in lost)}
+    troubled = [view for view in targets if not _TROUBLE.isdisjoint(view.states)]
+    if not troubled:
+        return
+    suspects = {view.upstream for view in troubled if view.in_use}
     having: dict[str, set[str]] = defaultdict(set)
     serving: dict[str, set[str]] = defaultdict(set)
     for view in (view for view in targets if view.upstream in suspects):
@@ -182,7 +197,7 @@ def _target_alerts(targets: Sequence[TargetView]) -> Iterator[Alert]:
         more = f". So do {count(len(down) - 1, 'other upstream')}" if len(down) > 1 else ""
         yield Alert("error", f"Upstream {name} has no target to send to {where}{more}", "targets")
     if bad := [
-        view for view in targets if view.on(*BAD_TARGET_STATES) and view.upstream not in down
+        view for view in troubled if view.on(*BAD_TARGET_STATES) and view.upstream not in down
     ]:
         first = bad[0]
         state = next(state for state in BAD_TARGET_STATES if state in first.states)

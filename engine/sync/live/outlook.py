@@ -10,7 +10,7 @@ from engine.config.spelling import full_target
 from engine.errors import KongtuiError
 from engine.history.journal import Journal
 from engine.kong.failures import GatewayError
-from engine.kong.targets import read_targets
+from engine.kong.targets import TargetHealth, read_targets
 from engine.sync.decide.outlook import (
     Inventory,
     Upstream,
@@ -99,8 +99,8 @@ class Outlook:
         due = sorted(
             (item for item in wanted if read_at(item) <= loop.time() - max_age), key=read_at
         )
-        queue = iter(due[:most])
-        await asyncio.gather(*(self._read_from(queue) for _ in range(_AT_ONCE)))
+        queue, slow = iter(due[:most]), set[Gateway]()
+        await asyncio.gather(*(self._read_from(queue, slow) for _ in range(_AT_ONCE)))
         # A large fleet takes longer to go round, and its readings last as much longer.
         life = _STALE_ROUNDS * self._interval * max(IDLE_POLLS, len(wanted) / IDLE_READS)
         await self._publish(loop.time() - life if max_age else float("-inf"))
@@ -113,15 +113,21 @@ class Outlook:
                     if upstream.can_fail and any(upstream.weights.values()):
                         yield gateway, name, upstream
 
-    async def _read_from(self, queue: Iterator[tuple[Gateway, str, Upstream]]) -> None:
+    async def _read_from(
+        self, queue: Iterator[tuple[Gateway, str, Upstream]], slow: set[Gateway]
+    ) -> None:
+        """A gateway that does not say leaves its targets unknown. A slow one is asked once."""
         for gateway, name, upstream in queue:
-            states = {}
-            # A gateway that does not say leaves its targets unknown, and its poll tells why.
-            with suppress(GatewayError):
-                rows = await read_targets(gateway.admin, name) if _answers(gateway) else ()
-                states = {
-                    full_target(r.target): state_of(r.health, r.unhealthy_addresses) for r in rows
-                }
+            rows: tuple[TargetHealth, ...] = ()
+            try:
+                if _answers(gateway) and gateway not in slow:
+                    rows = await read_targets(gateway.admin, name)
+            except GatewayError as error:
+                slow.update([gateway] if error.passing else [])
+            states = {
+                full_target(row.target): state_of(row.target, row.health, row.unhealthy_addresses)
+                for row in rows
+            }
             now = asyncio.get_running_loop().time()
             self._readings[gateway.name, name] = _Reading(now, upstream, states)
 

@@ -5,9 +5,11 @@ import sys
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
+import httpx
 import trustme
 
 from tests.support.configs import line_of, posts, save, shop
+from tests.support.waiting import wait_until
 
 TARGET = "127.0.0.1:9001 of pool"
 REDIS = {"policy": "redis", "redis_host": "redis", "redis_password": "redis-secret-0123"}
@@ -100,3 +102,10 @@ def test_targets_and_certificates_are_listed_for_the_fleet(kongtui, fleet, file)
         (30, {"unchecked"}),
         (100, {"unchecked"}),
     ]
+    with kongtui.background("run", "--listen", "127.0.0.1:0") as run:
+        url = f"http://{run.said('listening on').split()[-1]}/metrics"
+        wait_until(lambda: "kongtui_target_gateways{" in httpx.get(url).text)
+        metrics = httpx.get(url).text
+    assert 'state="unchecked",target="127.0.0.1:9001",upstream="pool"} 3.0' in metrics
+    expiry = re.search(r'expiry_timestamp_seconds\{.*name="shop.test"\} (.+)', metrics)
+    assert float(expiry[1]) == int(ends.timestamp())

@@ -121,7 +121,9 @@ async def test_only_a_target_with_weight_and_health_checks_has_a_health(kong):
         return not {None, "DNS_ERROR"} & set(both) and both
 
     off = "HEALTHCHECKS_OFF"
-    assert await until(built) == [off, "HEALTHY", off, off]
+    assert await until(built) == [off if kong.release >= (3, 0) else "HEALTHY", "HEALTHY", off, off]
+    on_status_port = await kong.get(kong.listener("status") + "/upstreams/plain/health")
+    assert (on_status_port.status_code == 200) == kong.dbless
 
 
 async def test_redis_has_two_spellings(kong):

@@ -1,5 +1,7 @@
 """Edits, and the overrides that they leave."""
 
+import random
+
 import httpx
 import pytest
 
@@ -261,3 +263,33 @@ async def test_under_a_controller_an_edit_is_refused_with_the_object_to_change(b
             await engine.plan_edit(TakeOut(TARGET))
     finally:
         await engine.close()
+
+
+@pytest.mark.parametrize("seed", range(2))
+async def test_the_fleet_runs_the_last_source_with_the_overrides_that_are_left(bench, seed):
+    chance, gateways = random.Random(seed), await bench.gateways("3.9")
+    await bench.push(pooled(weight=30))
+    source, override = 30, None
+    past = {1: (source, override)}
+    for _ in range(20):
+        step, weight = (
+            chance.choice(["push", "set", "unset", "revert"]),
+            chance.choice([0, 30, 100]),
+        )
+        if step == "push":
+            outcome, source = await bench.push(pooled(weight=weight), resume=True), weight
+        elif step == "set":
+            outcome, override = await edit(bench, SetFields(TARGET, [f"weight={weight}"])), weight
+        elif step == "revert":
+            outcome = await bench.revert(number := chance.choice(list(past)))
+            source, override = past[number]
+        elif override is not None:
+            outcome, override = await edit(bench, Unset(TARGET)), None
+        else:
+            continue
+        override = None if override == source else override
+        past[outcome.revision] = source, override
+        assert (outcome.ok, weights(gateways)) == (True, {source if override is None else override})
+        assert await overrides(bench) == (
+            [] if override is None else [(TARGET, {"weight": override})]
+        )

@@ -13,7 +13,9 @@ A, B = "127.0.0.1:9001", "127.0.0.1:9002"
 
 
 def pool(**more):
-    return shop(upstreams=[{"name": "pool", "targets": [{"target": A}, {"target": B}], **more}])
+    config = shop(upstreams=[{"name": "pool", "targets": [{"target": A}, {"target": B}], **more}])
+    config["services"][0]["host"] = "pool"
+    return config
 
 
 def health_reads(gateway):
