@@ -1,5 +1,6 @@
 """Making the process fit for a large fleet, and for a console."""
 
+import atexit
 import gc
 import logging
 import os
@@ -24,6 +25,7 @@ def prepare() -> None:
         resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, wanted), hard))
     # Young collections stay short. A full one walks every config and stalls the screen, so is rare.
     gc.set_threshold(2000, 3, 2000)
+    atexit.register(gc.freeze)  # Or Python walks every config several times as it exits.
     # A key waits for the next frame. Textual draws one only when something has changed.
     os.environ.setdefault("TEXTUAL_FPS", "250")
     logging.getLogger("kongtui").addHandler(logging.NullHandler())

@@ -1,11 +1,7 @@
-"""Forms that a row takes for a moment. All are tagged as ours, so any later plan mends them."""
+"""Forms that a row takes for a moment. All are tagged as ours, so any later plan fixes them."""
 
 import hashlib
 from datetime import UTC, datetime
-
-from cryptography import x509
-from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
-from cryptography.hazmat.primitives.serialization import Encoding
 
 from engine.kong.database.layout import Group, Layout
 from engine.kong.tables import Row
@@ -57,6 +53,14 @@ def stepped_aside(entity_type: str, row: Row, groups: list[Group], layout: Layou
 def _authority_of_nothing(row_id: str) -> str:
     """A CA whose public key is a hash. No private key goes with it, so it vouches for no one."""
     seed = hashlib.sha256(row_id.encode()).digest()
+    # Slow to import, and seldom needed.
+    from cryptography import x509
+    from cryptography.hazmat.primitives.asymmetric.ed25519 import (
+        Ed25519PrivateKey,
+        Ed25519PublicKey,
+    )
+    from cryptography.hazmat.primitives.serialization import Encoding
+
     name = x509.Name.from_rfc4514_string(f"CN=kongtui-{row_id}")
     certificate = (
         x509.CertificateBuilder()

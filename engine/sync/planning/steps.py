@@ -184,7 +184,11 @@ class StepPlanner:
     ) -> tuple[Step, _Difference | None]:
         name, config = gateway.name, desired.config
         torn = gateway.database in self._journal.ledger.half_written
-        if not torn and await self._comparer.has(gateway, config):
+        if gateway.has_database:  # To compare costs as much as its plan, which tells the same.
+            there = gateway.content(self._journal.ledger) == config.digest
+        else:
+            there = await self._comparer.has(gateway, config)
+        if there and not torn:
             return Step(name, "unchanged", desired=desired, config_key=gateway.config_key), None
         if gateway.has_database:
             found = await self._database_difference(gateway, config)
