@@ -1,15 +1,16 @@
 """The commands that change nothing. Each returns whether all is well."""
 
 import asyncio
+from collections.abc import Sequence
 
 import click
 import yaml
 
 from engine.compat.shipped import dump_profile
-from engine.config.finding import errors, without
+from engine.config.finding import Finding, errors, without, worst_first
 from engine.errors import BadInput, KongtuiError, Unreachable
 from engine.history.ledger import KEPT_EVENTS
-from engine.sync.session import rehearse
+from engine.sync.session import rehearse, rehearse_running
 from engine.sync.words import revision_number
 from kongtui import shapes, show
 from kongtui.annotations import annotate
@@ -30,10 +31,9 @@ async def status(call: Call) -> bool:
 
 async def check(call: Call) -> bool:
     if against := split(call.given["against"]):
-        if not call.session.source:
-            raise BadInput("--against needs a config to check.", "Give one with -f.")
         call.spinner.show("Checking")
-        found = await rehearse(call.session.source, against)
+        given = call.session.source
+        found = await (rehearse(given, against) if given else _rehearse_fleet(call, against))
     else:
         try:
             engine = await call.survey()
@@ -58,6 +58,22 @@ async def check(call: Call) -> bool:
         lambda: show.verdict(found),
     )
     return ok
+
+
+async def _rehearse_fleet(call: Call, against: Sequence[str]) -> tuple[Finding, ...]:
+    """Each config that the fleet runs now."""
+    try:
+        engine = await call.survey()
+    except KongtuiError as error:
+        error.hint += " To check a file instead of what the fleet runs, give it with -f."
+        raise
+    gateways = [g for g in engine.snapshot().gateways if g.writable and g.config_hash]
+    found: list[Finding] = []
+    for name in {g.content or g.config_hash: g.name for g in gateways}.values():
+        found += await rehearse_running(await engine.inspector.browse(name), against)
+    if not gateways:
+        raise BadInput("No gateway's config can be read.", "Give a config with -f.")
+    return worst_first(dict.fromkeys(found))
 
 
 async def history(call: Call) -> bool:

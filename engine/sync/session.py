@@ -13,14 +13,14 @@ from engine.options import Options
 from engine.sync import binding
 from engine.sync.engine import Engine
 from engine.sync.places import find_history
-from engine.sync.planning.offline import rehearse
+from engine.sync.planning.offline import rehearse, rehearse_running
 from engine.sync.planning.preview import Preview
 from engine.sync.source import Source
 
 if TYPE_CHECKING:
     from engine.cluster.cluster import Cluster
 
-__all__ = ["Ambiguous", "Session", "rehearse"]
+__all__ = ["Ambiguous", "Session", "rehearse", "rehearse_running"]
 
 
 class Ambiguous(BadInput):

@@ -55,9 +55,11 @@ class LiveController:
     @property
     def health(self) -> ControllerHealth | None:
         """None with no controller, and before the first reading."""
-        if not self._members.fleet.controller:
-            return None
-        return self._health if self._monitor else _BY_URL
+        controller, health = self._members.fleet.controller, self._health
+        if not controller or not self._monitor:
+            return _BY_URL if controller else None
+        # It may have been stopped or started since the last reading.
+        return health if health and (health.state != "stopped") == controller.running else None
 
     async def read(self) -> None:
         """Once, for a command that then ends."""

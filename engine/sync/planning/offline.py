@@ -15,6 +15,7 @@ from engine.config.shapes import Shapes
 from engine.errors import BadInput
 from engine.kong.validation import not_validated
 from engine.sync.live.profiles import known_shapes
+from engine.sync.plan import Browsing
 from engine.sync.source import Source
 from engine.sync.source.reading import load
 
@@ -41,6 +42,14 @@ async def rehearse(source: Source, names: Sequence[str]) -> tuple[Finding, ...]:
         message = f"Workspace {source.workspace} needs Kong Enterprise with a database"
         hint = "Leave out --kong-workspace and `_workspace`, or check against a saved profile."
         found.append(Finding("error", "workspace", message, hint, gateways=tuple(lacking)))
+    return worst_first([*found, not_validated("this check is offline", tuple(names))])
+
+
+async def rehearse_running(running: Browsing, names: Sequence[str]) -> tuple[Finding, ...]:
+    """The same for a config that was read from a gateway."""
+    profiles = [(profile_named(name), [name]) for name in dict.fromkeys(names)]
+    report = await asyncio.to_thread(check, running.config, profiles, now=time.time())
+    found = map(running.masker.finding, report.findings)
     return worst_first([*found, not_validated("this check is offline", tuple(names))])
 
 

@@ -247,7 +247,8 @@ class RevertPlanner:
         return None
 
     def _fleet_notes(self, course: _Course) -> Iterator[str]:
-        yield from (f"r{number} will be marked as reverted." for number in course.leaving)
+        if course.leaving:
+            yield f"{' and '.join(f'r{n}' for n in course.leaving)} will be marked as reverted."
         yield "The fleet will be paused, so that nothing new rolls out until you resume."
         trials = [g.name for g, r in self._running().items() if r.trial and g not in course.aims]
         if trials:

@@ -136,3 +136,11 @@ def test_a_webhook_for_other_objects_is_a_warning(kongtui, kube, gateway, webhoo
     result = kongtui.json("pause", "--controller", "--state", "cluster")
     assert "Kubernetes refuses changes to the secrets" in result.err
     assert replicas(kube) == 0
+
+
+def test_what_runs_now_can_be_checked_against_another_version(kongtui, kube, gateway):
+    document = made_by_controller() | {"plugins": [{"name": "key-auth", "config": {"realm": "a"}}]}
+    push_as_controller(gateway.url, document)
+    kongtui.json("check", "--against", "3.9")
+    (error, *_) = kongtui.json("check", "--against", "3.4", code=1).json["findings"]
+    assert (error["field"], error["gateways"]) == ("config.realm", ["3.4"])
