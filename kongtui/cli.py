@@ -48,6 +48,7 @@ def _console(**fixed: bool) -> None:
 @flags.self_heal
 @flags.finding
 @flags.staging
+@flags.isolate
 @flags.deny
 @flags.force
 def kongtui(**_: Any) -> None:
@@ -180,6 +181,7 @@ def explain(**_: Any) -> None:
 @flags.source
 @flags.writing
 @flags.staging
+@flags.isolate
 @flags.deny
 @flags.output
 @flags.finding
@@ -328,6 +330,7 @@ def export(**_: Any) -> None:
 @flag("--listen", metavar="HOST:PORT", help="Serve /healthz, /readyz and /metrics there.")
 @flag("--log-format", type=click.Choice(["text", "json"]), help="Default: text, or as -o.")
 @flags.staging
+@flags.isolate
 @flags.deny
 @flags.output
 @flags.finding

@@ -188,5 +188,6 @@ def _rollout(given: Values) -> RolloutOptions:
         proxy_port=given.get("proxy_port"),
         allow_deletes=given.get("allow_deletes", False),
         adopt=given.get("adopt", False),
+        isolate=given.get("isolate", False),
         force=given.get("force", False),
     )

@@ -85,6 +85,7 @@ class _Fleet(Collector):
             ("paused", "1 if the fleet is paused.", snapshot.pause is not None),
             ("wanted_revision", "0 if none.", wanted.number if wanted else 0),
             ("last_valid_revision", "0 if none.", last_valid.number if last_valid else 0),
+            ("held", "Files and entities that isolation holds back.", snapshot.held_count),
             ("errors", "Error findings.", sum(f.severity == "error" for f in snapshot.findings)),
             ("overrides", "Edits that are laid over the source.", len(snapshot.overrides)),
         ):
@@ -92,6 +93,11 @@ class _Fleet(Collector):
         if snapshot.controller_health:
             yield from _controller(snapshot.controller_health)
         yield from _outlook(snapshot)
+        text, labels = "When it was first held, in Unix time.", ("type", "name", "because")
+        since = GaugeMetricFamily("kongtui_held_since_seconds", text, labels=labels)
+        for key, start in {(h.type, h.name, h.because): h.since for h in snapshot.held}.items():
+            since.add_metric(key, start)
+        yield since
 
         def gauge(name: str, text: str, *labels: str) -> GaugeMetricFamily:
             return GaugeMetricFamily(f"kongtui_gateway_{name}", text, labels=("gateway", *labels))

@@ -111,6 +111,10 @@ adopt: Callable[[Any], Any] = flag(
     "--adopt", is_flag=True, help="Take over entities in a database that clash with the config."
 )
 
+isolate: Callable[[Any], Any] = flag(
+    "--isolate", is_flag=True, help="Hold back what an error touches, and push the rest."
+)
+
 force: Callable[[Any], Any] = flag(
     "--force", is_flag=True, help="Go on under another controller, or if a config cannot be saved."
 )

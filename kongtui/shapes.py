@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from engine.config.finding import Finding
 from engine.fleet import Controller, ControllerHealth
-from engine.history.ledger import Event, Pause, Revision
+from engine.history.ledger import Event, Held, Pause, Revision
 from engine.sync.views import GatewayView, RolloutView, Snapshot
 
 if TYPE_CHECKING:
@@ -51,6 +51,7 @@ def status_json(snapshot: Snapshot) -> Json:
         "controller": controller and _controller_json(controller, snapshot.controller_health),
         "findings": [finding_json(finding) for finding in snapshot.findings],
         "gateways": [_gateway_json(gateway) for gateway in snapshot.gateways],
+        **held_json(snapshot.held, snapshot.held_count),
         "overrides": [
             {
                 "entity": o.name,
@@ -77,6 +78,11 @@ def _controller_json(controller: Controller, health: ControllerHealth | None) ->
         "hint": health.hint or None,
         "failures": failures,
     }
+
+
+def held_json(held: Sequence[Held], total: int) -> Json:
+    rows = [_pick(one, "type name kept because") | {"since": timestamp(one.since)} for one in held]
+    return {"held": rows, "held_count": total}
 
 
 def _gateway_json(gateway: GatewayView) -> Json:
@@ -129,6 +135,7 @@ def revision_json(revision: Revision) -> Json:
         revision, "number outcome origin author noticed_by entities message problem trial"
     )
     story = _pick(revision, "series changes returns") | {"gap": revision.gap or None}
+    fields |= held_json(revision.held, revision.held_count)
     return fields | {"time": timestamp(revision.time)} | story
 
 

@@ -10,6 +10,7 @@ from engine.config.diff import reading_order
 from engine.config.finding import Finding
 from engine.config.kinds import kind_of
 from engine.config.owners import Others
+from engine.history.held import held_line, held_names
 from engine.history.ledger import Event, Revision
 from engine.sync.plan import ChangeSet, Plan
 from engine.sync.views import RolloutView, Snapshot
@@ -132,6 +133,11 @@ def plan(planned: Plan, snapshot: Snapshot, *, err: bool) -> None:
     findings([f for f in planned.findings if f.rule != "unused-difference"], err=err)
     if planned.blocked:
         return
+    held = planned.held or ()
+    for one in held[:_CHANGES_IN_A_PLAN]:
+        say(f"held: {held_line(one)}", tone="error", err=err)
+    if len(held) > _CHANGES_IN_A_PLAN:
+        say(f"held: {len(held) - _CHANGES_IN_A_PLAN:,} more, which -o json lists", err=err)
     groups: dict[tuple[str, str], list[str]] = {}
     for step in planned.steps:
         groups.setdefault((step.action, step.note), []).append(step.name)
@@ -157,6 +163,8 @@ def revisions(snapshot: Snapshot) -> None:
     def remarks(revision: Revision) -> str:
         roles = {"wanted": snapshot.wanted, "last valid": snapshot.last_valid}
         marks = [role for role, holder in roles.items() if holder == revision]
+        if revision.held:
+            marks.append(f"held back {held_names(revision.held, revision.held_count)}")
         marks += ["trial" * revision.trial, *story(revision), revision.message, revision.problem]
         return "; ".join(filter(None, (*marks, revision.gap and f"GAP: {gap_before(revision)}")))
 

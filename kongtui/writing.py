@@ -11,7 +11,9 @@ from typing import Any
 
 import click
 
+from engine.config.finding import errors
 from engine.errors import BadInput, Refused
+from engine.history.held import held_names
 from engine.sync.engine import Engine
 from engine.sync.notices import after_resume, pause_reach
 from engine.sync.plan import Plan
@@ -78,11 +80,21 @@ async def carry_out(call: Call, engine: Engine, plan: Plan) -> bool:
             raise Refused("There is no terminal to confirm on.", "Give --yes. Nothing was sent.")
         outcome = await _apply(call, engine, plan, asked=asks)
 
+    if outcome.may_isolate and engine.options.rollout.isolate:
+        show.findings(errors(outcome.findings), err=call.json)
+        say(f"{outcome.summary}\nPlanning again, without what was refused.", err=call.json)
+        return await carry_out(call, engine, await engine.plan_push(split(given["gateway"])))
+    held = plan.held or ()
+    if held and outcome.ok:
+        summary = f"{outcome.summary}. Held back: {held_names(held, len(held))}"
+        outcome = replace(outcome, ok=False, summary=summary)
+
     def text() -> None:
         show.findings([finding for finding in outcome.findings if finding not in plan.findings])
         show.rollout(outcome, engine.snapshot())
 
-    call.answer(lambda: shapes.rollout_json(outcome) | plan.impact.to_json(), text)
+    listed = shapes.held_json(held, len(held))
+    call.answer(lambda: shapes.rollout_json(outcome) | listed | plan.impact.to_json(), text)
     if not plan.blocked and any(gateway.dbmode == "off" for gateway in snapshot.gateways):
         say(_UNKEPT, err=True)
     return outcome.ok

@@ -16,7 +16,6 @@ from engine.routing.kong import Kong
 from engine.routing.table import RouteTable
 
 _ROUNDS = 20
-_HARMFUL = ("exposed", "unrouted", "rerouted", "added")
 _ABOUT_ALL_ROUTES = re.compile(r"\(global\)|stopped at its limit|more things")
 
 
@@ -31,6 +30,19 @@ def prove(isolation: Isolation, kongs: Iterable[Kong]) -> None:
     raise CannotIsolate("too many changes touch the requests of held routes")
 
 
+def _harm(effect: Effect) -> str:
+    before, after = effect.routes
+    if effect.kind == "exposed":
+        return f"requests of route {before} would lose their guard"
+    if before is None:
+        return f"route {after} would take requests that are meant for a held route"
+    return f"requests of route {before} would go elsewhere"
+
+
+def _moves_or_opens(effect: Effect) -> bool:
+    return effect.kind in ("exposed", "rerouted") or effect.before.route != effect.after.route
+
+
 class _Proof:
     def __init__(self, isolation: Isolation, kong: Kong) -> None:
         self._isolation = isolation
@@ -43,32 +55,37 @@ class _Proof:
         more = []
         for effect in self._harmful(change):
             found = list(self._causes(effect))
-            route = effect.before.route or effect.after.route
             if not found:
-                raise CannotIsolate(f"requests of route {route} would be {effect.kind}")
-            more += [(ref, f"requests of route {route} would be {effect.kind}") for ref in found]
+                raise CannotIsolate(_harm(effect))
+            more += [(ref, _harm(effect)) for ref in found]
         if not more:
             self._require_no_gap(change)
         return more
 
     def _harmful(self, change: Impact) -> Iterator[Effect]:
         """Of the changes from the last valid config."""
-        effects = change.of(*_HARMFUL)
+        effects = list(filter(_moves_or_opens, change.effects))
         if not effects:
             return
         # An impact has one example for each pair of routes, so those of both impacts are tried.
         lacking = compare(self._source, self._result).effects
-        opened = {effect.after.route for effect in lacking if effect.kind == "exposed"}
+        lacking = tuple(e for e in lacking if e.kind == "exposed" or self._is_held(e.before))
+        opened = {effect.after.route for effect in lacking}
         for effect in effects:
             meant = self._source.explain(effect.request)
-            exposes = effect.kind == "exposed" and (meant.guard or effect.after.route in opened)
+            # The source may guard a held route in a part that cannot be read.
+            may_be_guarded = (
+                meant.guard or effect.after.route in opened or self._is_held(effect.after)
+            )
+            exposes = effect.kind == "exposed" and may_be_guarded
             if exposes or self._is_held(effect.before) or self._is_held(meant):
                 yield effect
         for effect in lacking:
-            if effect.kind == "exposed" or self._is_held(effect.before):
-                before = self._last.explain(effect.request)
-                if (kind := kind_of(before, effect.after)) and kind in _HARMFUL:
-                    yield Effect(kind, effect.request, before, effect.after)
+            before = self._last.explain(effect.request)
+            if kind := kind_of(before, effect.after):
+                yield from filter(
+                    _moves_or_opens, [Effect(kind, effect.request, before, effect.after)]
+                )
 
     def _is_held(self, answer: Answer) -> bool:
         route = answer.entity("routes")

@@ -66,7 +66,7 @@ class Schemas:
         """An entity type's schema. For a known plugin, its own schema is laid over the base."""
         if entity_type not in self.entities:
             return None
-        if entity_type != "plugins" or plugin not in self.plugins:
+        if entity_type != "plugins" or str(plugin) not in self.plugins:
             plugin = None
         if (entity_type, plugin) not in self._compiled:
             base, own = self.entities[entity_type], self.plugins[plugin] if plugin else {}

@@ -167,6 +167,8 @@ class Engine:
             rollout=rollout,
             write_refusal=f"{refusal.message} {refusal.hint}" if refusal else None,
             generation=ledger.generation,
+            held=ledger.held,
+            held_count=ledger.held_count,
             caution=self.caution,
             controller_health=reconciler.controller.health,
             next_rollout=next_rollout(ledger),
@@ -198,8 +200,11 @@ class Engine:
     async def events(self, limit: int) -> list[Event]:
         return await self._journal.store.events(limit)
 
-    async def plan_push(self, gateways: Sequence[str] = ()) -> Plan:
-        return self._to_show(await self._planner.push(await self.source(), gateways))
+    async def plan_push(self, gateways: Sequence[str] = (), *, isolate: bool = False) -> Plan:
+        """With `isolate`, or with that option, what has errors is held back."""
+        return self._to_show(
+            await self._planner.push(await self.source(), gateways, isolate=isolate)
+        )
 
     async def plan_revert(
         self, to: int | None = None, gateways: Sequence[str] = (), keep_targets: bool | None = None
@@ -240,7 +245,9 @@ class Engine:
         )
         try:
             with self._reconciler.applying(plan):
-                return await self._applier.apply(write)
+                outcome = await self._applier.apply(write)
+            again = await self._planner.isolator.note_refusal(plan, outcome)
+            return replace(outcome, may_isolate=again)
         finally:
             if not self._fleet.started:
                 await self._tasks.close()

@@ -10,7 +10,7 @@ from engine.config.model import Config, Entity
 from engine.config.owners import Others, owner_of
 from engine.config.secrets import Masker
 from engine.errors import Refused
-from engine.history.ledger import Pause, Revision
+from engine.history.ledger import Held, Pause, Revision
 from engine.options import Probe
 from engine.routing import summary
 from engine.routing.effects import Impact
@@ -154,6 +154,13 @@ class Plan:
     @property
     def denial(self) -> Refused | None:
         return None if self.blocked else denial(self.impact, self.deny)
+
+    held: tuple[Held, ...] | None = None
+    """What isolation holds back of the source. None if it is not the push of a source."""
+    may_isolate: bool = False
+    """It has errors, and isolation was not tried."""
+    files: Config | None = None
+    """To be stored with the revision: which file of the source has which entity."""
 
     @property
     def needs_resume(self) -> bool:

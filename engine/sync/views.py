@@ -9,7 +9,7 @@ from engine.config.finding import Finding
 from engine.config.kinds import kind_of
 from engine.config.patch import with_values
 from engine.fleet import ControllerHealth, Fleet, Pod
-from engine.history.ledger import Event, Pause, Revision
+from engine.history.ledger import Event, Held, Pause, Revision
 
 Health = Literal["healthy", "not-ready", "degraded", "unreachable", "unauthorized"]
 Sync = Literal["in-sync", "pending", "fallback", "drifted", "empty", "unknown"]
@@ -210,6 +210,8 @@ class RolloutView:
     deliveries: tuple[Delivery, ...]
     ok: bool = False
     summary: str = ""
+    may_isolate: bool = False
+    """A gateway refused some entities. A new plan with isolation holds them back."""
     findings: tuple[Finding, ...] = ()
     """These three are set once it is done."""
     traffic: tuple[StageTraffic, ...] = ()
@@ -322,6 +324,9 @@ class Snapshot:
     next_rollout: str | None = None
     """What live sync, in any process, rolls out when the fleet is resumed."""
     shares_history: bool = False
+    held: tuple[Held, ...] = ()
+    """The first of the `held_count` files and entities that isolation holds back."""
+    held_count: int = 0
     overrides: tuple[OverrideView, ...] = ()
     targets: tuple[TargetView, ...] = ()
     certificates: tuple[CertificateView, ...] = ()

@@ -1,5 +1,6 @@
 """Builds one fleet's engine from the bottom up. Each class is given only what it uses."""
 
+from functools import partial
 from typing import TYPE_CHECKING
 
 from engine.history.journal import Journal
@@ -34,6 +35,7 @@ from engine.sync.planning.edit import EditPlanner
 from engine.sync.planning.edited import EditedFinder
 from engine.sync.planning.explain import Explainer
 from engine.sync.planning.inspect import Inspector
+from engine.sync.planning.isolation import Isolator
 from engine.sync.planning.overrides import Overlay
 from engine.sync.planning.planner import Planner
 from engine.sync.planning.push import PushPlanner
@@ -62,7 +64,8 @@ def wire(
     secrets = Secrets(profiles, journal, show=options.show_secrets)
     comparer = Comparer(profiles, journal)
     checker = Checker(profiles, secrets, journal, read_only=options.read_only)
-    source = LatestSource(files, Loader(members, profiles, secrets).load) if files else None
+    loader = Loader(members, profiles, secrets)
+    source = LatestSource(files, loader.load) if files else None
     recorder = Recorder(members, journal, profiles, comparer, secrets, source)
     observer = Observer(members, journal, comparer, checker, recorder, options.interval)
 
@@ -87,7 +90,10 @@ def wire(
         secrets=secrets,
         source=source,
     )
+    reload = partial(loader.load, workspace=files.workspace if files else None)
     planner = Planner(
+        isolator=Isolator(members, journal, profiles, secrets, reload),
+        isolates=options.rollout.isolate,
         members=members,
         journal=journal,
         fleet=fleet,

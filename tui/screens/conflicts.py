@@ -19,6 +19,7 @@ from tui.widgets.table import Column, Table
 
 _VERDICTS: dict[str, Span] = {
     "refused": ("✗", "bad"),
+    "held": ("✗", "bad"),
     "affected": ("▲", "warn"),
     "rewritten": ("≈", "info"),
     "not checked": ("?", "warn"),
@@ -62,7 +63,7 @@ def _verdict(profile: Profile, finding: Finding) -> str:
     if finding.gateways and profile.names.isdisjoint(finding.gateways):
         return "ok" if profile.known else "not checked"
     if finding.severity == "error":
-        return "refused"
+        return "held" if finding.rule == "held" else "refused"
     if finding.rule in ("rewritten", "not-checked"):
         return finding.rule.replace("-", " ")
     return "affected"

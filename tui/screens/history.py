@@ -5,6 +5,7 @@ from collections import Counter
 from textual.app import ComposeResult
 from textual.containers import Container
 
+from engine.history.held import held_summary
 from engine.history.ledger import Outcome, Revision
 from engine.sync.words import count, gap_before, story
 from tui import words
@@ -41,6 +42,9 @@ def _about(revision: Revision) -> list[Line]:
     facts = f"{revision.origin}, {count(revision.entities, 'entity', 'entities')}"
     lines: list[Line] = [[(f"{facts}, by {revision.by} at {words.clock(revision.time)}", "dim")]]
     lines += [[(revision.message, "")]] if revision.message else []
+    if revision.held:
+        held = held_summary(revision.held, revision.held_count)
+        lines.append(words.said(words.LEVELS["warning"], f"Held back: {held}"))
     lines += [[(line, "")] for line in story(revision)]
     if revision.gap:
         lines.append(words.said(words.LEVELS["warning"], f"Gap: {gap_before(revision)}."))

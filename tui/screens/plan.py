@@ -9,6 +9,7 @@ from textual.binding import Binding
 
 from engine.config.finding import errors, worst_first
 from engine.errors import KongtuiError
+from engine.history.held import held_line
 from engine.routing import summary
 from engine.routing.effects import Impact
 from engine.sync.plan import Plan
@@ -32,6 +33,7 @@ _STEPS: dict[str, Span] = {
     "skip": ("○ skip     ", "warn"),
 }
 MOST_ERRORS = 50
+MOST_HELD = 20
 MOST_WARNINGS = 5
 
 
@@ -46,6 +48,10 @@ def _summary(plan: Plan, width: int) -> list[Line]:
         lines += words.empty(f"and {len(found) - MOST_ERRORS:,} more errors")
     if plan.blocked:
         return [part for line in lines for part in wrap(line, width)]
+    held = plan.held or ()
+    lines += [[("✗ held     ", "bad"), (f" {held_line(one)}", "")] for one in held[:MOST_HELD]]
+    if len(held) > MOST_HELD:
+        lines += words.empty(f"and {len(held) - MOST_HELD:,} more are held")
     alike: dict[tuple[str, str], list[str]] = defaultdict(list)
     for step in plan.steps:
         alike[step.action, step.note].append(step.name)
@@ -70,6 +76,7 @@ class PlanScreen(FleetPage):
         key(
             "w", "gate", "traffic gate", "Turn the traffic gate on or off for this push.", show=True
         ),
+        key("i", "isolate", "isolate", "Hold back what has errors, and push the rest.", show=True),
         key("ctrl+r", "replan", "plan again", "Make the plan again from how things are now."),
         IMPACT_KEY,
         *SIDEWAYS_KEYS,
@@ -79,6 +86,7 @@ class PlanScreen(FleetPage):
         super().__init__()
         self.gateways = gateways
         self.keep_targets: bool | None = None
+        self.isolate = False
         self._plan: Plan | None = None
         self._failed = False
         self._gate = self.app.options.rollout.traffic_gate
@@ -123,7 +131,10 @@ class PlanScreen(FleetPage):
         fleet = words.fleet_name(self.snapshot.fleet)
         if reason or not self._plan:
             sign = words.LEVELS["error" if self._plan or self._failed else "note"]
-            self._question.show([words.said(sign, f"{reason} Nothing was written to {fleet}.")])
+            said = [words.said(sign, f"{reason} Nothing was written to {fleet}.")]
+            if self._plan and self._plan.may_isolate:
+                said.append([("i", "key"), (" holds back what has errors, and plans the rest", "")])
+            self._question.show(said)
             return
         plan = self._plan
         verb = plan.title if plan.kind == "edit" else plan.kind.capitalize()
@@ -171,6 +182,8 @@ class PlanScreen(FleetPage):
         plan = self._plan
         if action == "gate":
             return None if plan and plan.staged else "Only a push in stages has a traffic gate."
+        if action == "isolate":
+            return None if plan and plan.may_isolate else "There is nothing to hold back."
         if action == "ending":
             return None if self._has_choice(plan) else "No pause of the fleet is in the way."
         if action not in ("confirm", "message", "targets"):
@@ -192,7 +205,7 @@ class PlanScreen(FleetPage):
         if binding.action == "gate":
             return not self.why_not("gate") and any(g.traffic for g in self.snapshot.gateways)
         return binding.show and not (
-            binding.action in ("targets", "ending") and self.why_not(binding.action)
+            binding.action in ("targets", "ending", "isolate") and self.why_not(binding.action)
         )
 
     def copied(self) -> str:
@@ -200,6 +213,10 @@ class PlanScreen(FleetPage):
 
     def action_cancel(self) -> None:
         self.app.pop_screen()
+
+    def action_isolate(self) -> None:
+        self.isolate = True
+        self.action_replan()
 
     def action_ending(self) -> None:
         self._ends_pause = not self._ends_pause
@@ -266,7 +283,7 @@ class PlanScreen(FleetPage):
 
 class PushScreen(PlanScreen):
     def make(self, engine: "Engine") -> Awaitable[Plan]:
-        return engine.plan_push(self.gateways)
+        return engine.plan_push(self.gateways, isolate=self.isolate)
 
 
 class RevertScreen(PlanScreen):

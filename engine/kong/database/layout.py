@@ -12,6 +12,7 @@ from engine.compat.quirks import is_legacy
 from engine.config.kinds import KINDS, kind_of
 from engine.config.model import Entity, canonical_json, derive_id
 from engine.config.partials import links_of
+from engine.config.values import texts
 from engine.kong.tables import Row, has_tags
 
 Table = dict[str, Row]
@@ -93,7 +94,7 @@ class Layout:
 
     def protocols(self, entity_type: str, row: Row) -> set[str]:
         listed = row.get("protocols") or self.default(entity_type, row, "protocols")
-        return set(listed or ("http", "https"))
+        return set(texts(listed) or ("http", "https"))
 
 
 def with_owner(tags: Iterable[str] | None, owner: tuple[str, ...]) -> list[str]:

@@ -17,6 +17,7 @@ from engine.sync.apply.progress import Progress
 from engine.sync.apply.rollout import Rollout
 from engine.sync.decide import overrides, transitions
 from engine.sync.decide.admission import Write
+from engine.sync.decide.held import landing_event
 from engine.sync.live.members import Members
 from engine.sync.live.recorder import Recorder
 from engine.sync.plan import Desired
@@ -107,6 +108,9 @@ class Record:
         plan, outcome = write.plan, outcome_of(write.plan, revision, rollout)
         name, summary = outcome.name, outcome.summary
         summary += progress.caveats() if name in ("done", "partial") else ""
+        if plan.files is not None:
+            with suppress(StoreError):  # Without it, isolation holds back more.
+                await self._journal.save(plan.files)
         try:
             await self._store(lambda ledger: _end(ledger, begun, rollout, outcome))
         except Refused as lost:
@@ -131,6 +135,8 @@ class Record:
                 await self._journal.log("override", "done", text, (), revision.number)
         written = progress.names("applied", "rolled-back", "rejected", "failed")
         await self._journal.log(plan.kind, name, summary, written, revision.number, write.message)
+        if event := landing_event(begun.before, self._journal.ledger):
+            await self._journal.log(plan.kind, *event, (), revision.number)
         refused = [
             replace(finding, gateways=(gateway.name,))
             for gateway, rejection in rollout.refusals.items()

@@ -7,6 +7,7 @@ from engine.config.finding import errors
 from engine.history.ledger import Ledger
 from engine.sync.decide.admission import UNRECOGNISED
 from engine.sync.decide.controller import controller_alerts
+from engine.sync.decide.held import held_alerts
 from engine.sync.decide.outlook import ending, outlook_alerts
 from engine.sync.decide.overrides import barred_source, override_alerts
 from engine.sync.decide.state import FleetState, SourceState
@@ -37,6 +38,7 @@ def alerts_of(snapshot: Snapshot, fleet: FleetState, activity: Activity) -> tupl
         *([Alert("error", snapshot.write_refusal or "")] if fleet.superseded else ()),
         *_own_troubles(snapshot, fleet.ledger, activity),
         *_config(snapshot, fleet.ledger, activity.source),
+        *held_alerts(snapshot),
         *_gateways(snapshot, doubtful=doubtful, rolling=activity.rolling),
         *outlook_alerts(snapshot),
         *traffic_alerts(snapshot),
@@ -77,7 +79,15 @@ def _config(snapshot: Snapshot, ledger: Ledger, source: SourceState | None) -> I
     wanted = snapshot.wanted
     read, digest = (source.read, source.digest) if source else (False, None)
     is_wanted = bool(wanted and wanted.source_digest == digest)
-    if found := errors(snapshot.findings):
+    if (
+        snapshot.held
+        and read
+        and wanted
+        and wanted.outcome == "valid"
+        and not (source and source.held)
+    ):
+        return  # The source's errors are the reason for what is held, which has its own alert.
+    if found := [f for f in errors(snapshot.findings) if f.rule != "held"]:
         first = found[0]
         text = cause(found, place=False)
         if first.gateways and len(first.gateways) < len(snapshot.gateways):

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 
 from engine.config.finding import Finding, errors, merged, worst_first
+from engine.history.held import held_finding
 from engine.history.ledger import Ledger
 from engine.sync.decide import desired
 from engine.sync.decide.state import FleetState, LiveState, SourceState
@@ -49,7 +50,7 @@ def findings_of(
         message = f"the rollout of r{ledger.intent.revision} by {ledger.intent.who} did not finish"
         hint = "Push again to finish it, or revert to undo it."
         found.append(Finding("warning", "unfinished-rollout", message, hint))
-    return worst_first(found)
+    return worst_first([*found, *map(held_finding, ledger.held)])
 
 
 def gateway_views(

@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from engine.history.ledger import Intent, Ledger, Pause, Revision
 from engine.sync.decide import desired
+from engine.sync.decide.held import note_landing
 from engine.sync.decide.overrides import is_same
 from engine.sync.plan import Plan
 
@@ -81,6 +82,7 @@ def _numbered(ledger: Ledger, revision: Revision, plan: Plan, message: str) -> R
 
 def land(ledger: Ledger, plan: Plan, revision: Revision) -> None:
     ledger.intent = None
+    note_landing(ledger, plan, revision)
     if plan.staged and not plan.trial:
         ledger.settle_on(revision.number)
         ledger.pins = {}

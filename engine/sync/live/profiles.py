@@ -35,7 +35,7 @@ class Profiles:
         self._shapes = (-1, known_shapes())
 
     def is_custom(self, plugin: object) -> bool:
-        return plugin in self._reader.custom
+        return str(plugin) in self._reader.custom
 
     @property
     def shapes(self) -> Shapes:

@@ -72,10 +72,14 @@ class AutoSync:
         if not reading or reading is self._handled:
             return None
         wanted, config = ledger.get(ledger.wanted), reading.whole
-        if config is None:
+        if self._isolation_may_act(reading):
+            done = False
+        elif config is None:
             # A file that is gone was never an attempt, and a broken one is recorded once.
-            done = reading.missing or bool(
-                wanted and wanted.problem == cause(errors(reading.findings))
+            done = (
+                reading.missing
+                or bool(wanted and wanted.problem == cause(errors(reading.findings)))
+                or (self._planner.isolates and reading.version == self._following.handled)
             )
         else:
             done = (
@@ -86,6 +90,14 @@ class AutoSync:
         if done:
             self._handle(reading)
         return None if done else reading
+
+    def _isolation_may_act(self, reading: Reading) -> bool:
+        """The part of a rejected source that has no error may land, and a fix releases the rest."""
+        ledger, is_new = self._journal.ledger, reading.version != self._following.handled
+        wanted = ledger.get(ledger.wanted)
+        failed = wanted and wanted.outcome == "rejected" and wanted.origin == self._source.name
+        retries = self._planner.isolates and bool(failed)
+        return not reading.missing and (retries or (is_new and bool(ledger.held)))
 
     def tick(self, tasks: Tasks, *, ready: bool) -> bool:
         """Whether a change is being rolled out."""
@@ -120,6 +132,8 @@ class AutoSync:
                 await journal.log("push", "failed", f"the source has to wait: {error.message}")
             return
         else:
+            if self._planner.isolates and await self._planner.isolator.note_refusal(plan, outcome):
+                return
             revision = journal.ledger.get(outcome.revision)
             if revision and desired.is_unfinished(revision):
                 self._back_off()
@@ -131,7 +145,7 @@ class AutoSync:
         if reading.whole is not None:
             self._following.handle(reading.whole.digest)
         elif not reading.missing:
-            self._following.handle(None)
+            self._following.handle(reading.version if self._planner.isolates else None)
 
     def _back_off(self) -> int:
         self._failures += 1

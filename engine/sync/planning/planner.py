@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 from engine.config.edit import Edit
 from engine.config.editable import Editable
@@ -19,6 +20,7 @@ from engine.sync.plan import Plan
 from engine.sync.planning.check import StandingCheck
 from engine.sync.planning.edit import EditPlanner
 from engine.sync.planning.impact import UNCHECKED, impact_of_steps
+from engine.sync.planning.isolation import Isolator
 from engine.sync.planning.push import PushPlanner
 from engine.sync.planning.resume import ResumePlanner
 from engine.sync.planning.revert import RevertPlanner
@@ -41,6 +43,8 @@ class Planner:
     reverts: RevertPlanner
     resumes: ResumePlanner
     check: StandingCheck
+    isolator: Isolator
+    isolates: bool
     source_name: str
     force: bool
     deny: tuple[str, ...]
@@ -48,12 +52,15 @@ class Planner:
     ignore: frozenset[str]
     allow_deletes: bool
 
-    async def push(self, reading: Reading | None, gateways: Sequence[str] = ()) -> Plan:
+    async def push(
+        self, reading: Reading | None, gateways: Sequence[str] = (), *, isolate: bool = False
+    ) -> Plan:
         """Of a source or, with none, of what each gateway should run already."""
         scope = await self._scope(gateways)
         if not reading:
             return await self._finish(await self.pushes.of_wanted(scope), scope)
-        plan = await self.pushes.of_source(reading, self.source_name, scope)
+        plan_of = partial(self.pushes.of_source, origin=self.source_name, scope=scope)
+        plan = await self.isolator.plan(reading, plan_of, isolate=isolate or self.isolates)
         digest = plan.revision.source_digest if plan.revision else None
         if not self.fleet.follows and not plan.trial:
             if warning := other_source(self.journal.ledger, self.source_name, digest):

@@ -151,7 +151,7 @@ def test_a_plugin_that_the_config_clones_is_not_missing():
 def test_an_older_enterprise_data_plane_is_not_judged_as_open_source():
     build = replace(shipped("3.4").build, version="3.4.3.9", edition="enterprise")
     checked = config(
-        consumer_groups=[{"name": "gold"}],
+        consumer_groups=[{"name": "gold", "consumers": [{"username": "ann"}]}],
         routes=[{"name": "chat", "paths": ["/chat"], "protocols": ["ws", "wss"]}],
         plugins=[
             {"name": "key-auth", "route": "chat", "ordering": {"after": {"access": ["cors"]}}},
