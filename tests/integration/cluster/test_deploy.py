@@ -75,6 +75,7 @@ async def test_the_watching_role_can_write_nothing(kube, connect):
 def test_the_server_knows_every_field_of_every_manifest(kube):
     for path in DEPLOY.glob("*.yaml"):
         for document in yaml.safe_load_all(path.read_text()):
-            assert document["metadata"].pop("namespace") == "kong"
+            cluster_wide = document["kind"] == "ClusterRole"
+            assert document["metadata"].pop("namespace", None) == (None if cluster_wide else "kong")
             plural = f"{document['kind'].lower()}s"
             kube.request("POST", plural, json=document, params={"fieldValidation": "Strict"})
