@@ -15,7 +15,7 @@ from engine.sync.views import RolloutView
 from kongtui import shapes, show
 from kongtui.call import Call
 from kongtui.output import say
-from kongtui.writing import carry_out
+from kongtui.writing import agrees, carry_out
 from tui.editor import run_editor
 
 
@@ -73,16 +73,20 @@ async def _plan_or_again(engine: Engine, opened: Editable, text: str) -> Plan | 
         if not sys.stdin.isatty():
             raise
         say(f"{error.message} {error.hint}", tone="error", err=True)
-        if not click.confirm("Edit it again?", default=True, err=True):
+        if not _again():
             raise
         return None
     if plan.blocked and sys.stdin.isatty():
         show.findings(
             [finding for finding in plan.findings if finding.severity == "error"], err=True
         )
-        if click.confirm("Edit it again?", default=True, err=True):
+        if _again():
             return None
     return plan
+
+
+def _again() -> bool:
+    return agrees(lambda: click.confirm("Edit it again?", default=True, err=True))
 
 
 def _unchanged(call: Call) -> bool:

@@ -114,11 +114,11 @@ def _confirm(plan: Plan, snapshot: Snapshot) -> None:
         question = f"Type delete to do this on {show.where(snapshot)}"
         return bool(click.prompt(question, "", show_default=False, err=True) == "delete")
 
-    if not _agrees(ask):
+    if not agrees(ask):
         raise Refused("Not confirmed.", "Nothing was sent.")
 
 
-def _agrees(ask: Callable[[], bool]) -> bool:
+def agrees(ask: Callable[[], bool]) -> bool:
     # asyncio's own handler would only take note of Ctrl-C, and leave the question waiting.
     former = signal.signal(signal.SIGINT, signal.default_int_handler)
     try:
@@ -201,7 +201,7 @@ async def resume(call: Call) -> bool:
         warns = returning and returning.likely
         say("  " * bool(index) + line, tone="warning" if warns else "ok", err=True)
     if returning and returning.likely and not call.given["yes"] and sys.stdin.isatty():
-        if not _agrees(lambda: click.confirm("Resume all the same?", err=True)):
+        if not agrees(lambda: click.confirm("Resume all the same?", err=True)):
             raise Refused("Not confirmed.", "Nothing was resumed.")
     lifted = await engine.resume(names)
     snapshot, coming = engine.snapshot(), coming if lifted else None

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from textual.app import ComposeResult
 from textual.containers import Container
 
-from engine.config.certificate import certificate_of, end_date, time_left
+from engine.config.certificate import certificate_of, end_date, instead_of_pem, time_left
 from engine.config.edit import is_out, termination_of
 from engine.config.k8s import kubernetes_object
 from engine.config.lookup import reference_to
@@ -61,11 +61,14 @@ def _certificate(entity: Entity, now: float) -> list[Line]:
     return [*lines, []]
 
 
-def _describe(browsing: Browsing, entity: Entity, _: "Engine") -> tuple[str, str]:
+def _describe(browsing: Browsing, entity: Entity, _: "Engine") -> tuple[str, str, str]:
+    """Its Kubernetes object, its YAML to copy, and that YAML to read."""
     from engine.config.export import to_yaml  # Kept from the first frame.
 
     made_from = kubernetes_object(browsing.config, entity) or ""
-    return browsing.masker.text(made_from), to_yaml(browsing.masker.fields(entity))
+    fields = browsing.masker.fields(entity)
+    brief = {name: instead_of_pem(value) for name, value in fields.items()}
+    return browsing.masker.text(made_from), to_yaml(fields), to_yaml(brief)
 
 
 class BrowserScreen(EditingPage):
@@ -173,12 +176,12 @@ class BrowserScreen(EditingPage):
         link = self.app.link
         self._parts["certificate"] = _certificate(entity, self.snapshot.time)
 
-        def described(result: tuple[str, str] | KongtuiError) -> None:
+        def described(result: tuple[str, str, str] | KongtuiError) -> None:
             if node is self._selected and isinstance(result, tuple):
-                source, self._yaml = result
+                source, self._yaml, brief = result
                 made: Line = [("From Kubernetes: ", "dim"), (source, "bold")]
                 self._parts["source"] = [made, []] if source else []
-                self._parts["fields"] = [_yaml_line(line) for line in self._yaml.splitlines()]
+                self._parts["fields"] = [_yaml_line(line) for line in brief.splitlines()]
 
         def changed(result: list[tuple[Revision, str]] | KongtuiError) -> None:
             if node is self._selected:

@@ -3,6 +3,8 @@
 import json
 from collections.abc import Sequence
 
+from msgspec.structs import replace
+
 from engine.config.kinds import kind_of
 from engine.config.model import Config, Entity
 from engine.config.references import target_of
@@ -74,26 +76,28 @@ def place_in(source: Config, entity: Entity, field: str | None) -> tuple[str, in
 
 def override_views(ledger: Ledger, source: Config | None) -> tuple[OverrideView, ...]:
     revision = in_force(ledger)
-    return tuple(_view(override, source) for override in (revision.overrides if revision else ()))
+    return tuple(_view(placed(o, source)) for o in (revision.overrides if revision else ()))
 
 
-def _view(override: Override, source: Config | None) -> OverrideView:
-    fields, place = json.loads(override.shown), None
-    if source is not None:
-        entity = Entity(override.type, override.key, fields)
-        place = place_in(source, entity, ".".join(override.paths[0]))
-    file, line = place or (override.file, override.line)
+def placed(override: Override, source: Config | None) -> Override:
+    """With its file and line in this source, if it has the entity."""
+    entity = Entity(override.type, override.key, json.loads(override.shown))
+    place = place_in(source, entity, ".".join(override.paths[0])) if source is not None else None
+    return replace(override, file=place[0], line=place[1]) if place else override
+
+
+def _view(override: Override) -> OverrideView:
     return OverrideView(
         type=override.type,
         name=override.name,
         reference=f"{override.type}/{override.moved_to or override.key}",
-        fields=fields,
+        fields=json.loads(override.shown),
         adds=override.adds,
         who=override.who,
         time=override.time,
         why=override.why,
-        file=file,
-        line=line,
+        file=override.file,
+        line=override.line,
     )
 
 

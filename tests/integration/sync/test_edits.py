@@ -51,6 +51,11 @@ async def test_a_drain_outlasts_changes_and_restarts_of_live_sync_until_a_revert
     assert (await edit(bench, TakeOut(TARGET), "disk full")).ok
     assert weights(gateways) == {0}
 
+    sourceless = await bench.live(sync=False, sources=())
+    line = line_of(bench.file, "weight: 30")
+    await until(lambda: [o.line for o in sourceless.snapshot().overrides] == [line])
+    await bench.close(sourceless)
+
     await bench.close(run)
     run = await bench.live()
     await bench.polls(gateways[0])
