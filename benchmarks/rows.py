@@ -19,6 +19,7 @@ ROWS: dict[str, Callable[[Setup], Iterator[Figure]]] = {
     "refill": writes.refill,
     "postgres": database.sync,
     "keys": console.keys,
+    "screens": console.screens,
     "idle": idle.idle,
     "gate": gate.gate,
     "scraping": scraping.scraping,

@@ -37,6 +37,8 @@ class Call:
         await engine.poll()
         if self.options.sources:
             self.spinner.show("Reading the source")
+            if contents or "yes" in self.given:  # A command that writes compares them in its plan.
+                engine.read_ahead()
             if (reading := await engine.source()) and reading.error:
                 raise reading.error
         if contents:

@@ -80,6 +80,12 @@ class Engine:
         if require:
             self._members.require_one()
 
+    def read_ahead(self) -> None:
+        """After a poll, start reading databases, so that Kong works while the source is loaded."""
+        for gateway in self._members:
+            if gateway.reachable and gateway.writable and gateway.has_database:
+                gateway.rows.read_ahead(self._journal.ledger)
+
     async def survey(self) -> None:
         """After a poll, find out what each gateway runs. For a command that then ends."""
         await self._reconciler.observer.survey()

@@ -17,6 +17,9 @@ from engine.kong.database.sender import Failure, Gate, Sender
 from engine.kong.database.writes import Write
 from engine.kong.replies import Reply
 
+BULK = 200
+"""In writes. In a smaller sync, the quicker way to create a row would not be noticed."""
+
 
 class SyncFailed(KongtuiError):
     """The plan was not finished. All of it was undone, except what `left` lists."""
@@ -58,7 +61,7 @@ async def apply_sync(
     """
     if found := errors(plan.findings):
         raise Refused(found[0].message, found[0].hint)
-    sender = Sender(admin, plan.start, plan.layout, plan.plain)
+    sender = Sender(admin, plan.start, plan.layout, plan.plain, bulk=len(plan.writes) >= BULK)
     pace = Pace(lag)
     failures: list[Failure] = []
     done, total = 0, len(plan.writes)

@@ -15,7 +15,7 @@ from engine.kong.database.writes import Write
 from engine.kong.failures import GatewayError
 from engine.kong.forms import WrappedGroup, row_form
 from engine.kong.replies import AnyFields, Reply
-from engine.kong.tables import Row, read_tables
+from engine.kong.tables import Row, collection, read_tables
 
 Gate = Callable[[], Awaitable[None]]
 
@@ -41,8 +41,16 @@ class Sender:
     """Keeps `state` at what the database holds, whether a write succeeds or not."""
 
     def __init__(
-        self, admin: Admin, start: State, layout: Layout, plain: Mapping[Hash, str]
+        self,
+        admin: Admin,
+        start: State,
+        layout: Layout,
+        plain: Mapping[Hash, str],
+        *,
+        bulk: bool,
     ) -> None:
+        """With `bulk`, a new row is tried with POST first. It costs Kong less than PUT."""
+        self._bulk = bulk
         self._admin = admin
         self._layout = layout
         self._plain = plain
@@ -58,6 +66,8 @@ class Sender:
     async def send(self, write: Write, gate: Gate | None = None) -> Failure | None:
         method, path, body = write.request(self._layout, self._plain)
         in_doubt, attempts, crashes, waits = False, 0, 0, 0
+        # POST fails if the id is there, even on a hidden key. So after any failure, PUT decides.
+        quick = self._bulk and method == "PUT" and write.is_plain_create
         while True:
             try:
                 if gate:
@@ -65,7 +75,12 @@ class Sender:
             except KongtuiError as error:
                 failure = Failure(write, error, stopped=True)
                 break
-            outcome = await self._attempt(write, method, path, body)
+            way = ("POST", collection(write.type)) if quick else (method, path)
+            outcome = await self._attempt(write, *way, body)
+            if quick and outcome:
+                in_doubt = isinstance(outcome.error, GatewayError) and outcome.error.passing
+                quick = False
+                continue
             # Unlike the other methods, a POST that was applied fails when it is sent again.
             again = in_doubt and method == "POST" and outcome and outcome.rejected
             if outcome is None or (again and await self._exists(write)):

@@ -7,7 +7,7 @@ from urllib.parse import quote
 
 from engine.compat.shorthands import without_echoes
 from engine.config.hashes import HASHED_FIELD
-from engine.config.kinds import LONGEST_TTL, MEMBERSHIPS
+from engine.config.kinds import LONGEST_TTL, MEMBERSHIPS, OPEN_SOURCE
 from engine.config.rows import ALL_TAGS
 from engine.kong.database.hashes import Hash, hash_in, needs_plain
 from engine.kong.database.layout import Layout, Ref, State, parent_id
@@ -40,6 +40,11 @@ class Write:
     @property
     def row(self) -> Row:
         return self.new or self.old or {}
+
+    @property
+    def is_plain_create(self) -> bool:
+        """Whether POST and PUT are known to store the same row."""
+        return self.old is None and self.type in OPEN_SOURCE and self.row.get("ttl") is None
 
     @property
     def path(self) -> str:
