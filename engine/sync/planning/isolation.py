@@ -140,9 +140,11 @@ class Isolator:
         if not revision or not revision.source_digest:
             return Config(), FileIndex()
         stored = Config()
-        if revision.files:
+        # An edit has the same source as the push before it.
+        same = (r for r in journal.ledger.revisions if r.source_digest == revision.source_digest)
+        if indexes := [r.files for r in same if r.files]:
             with suppress(StoreError):  # With no index, more is held.
-                stored = await journal.config(revision.files)
+                stored = await journal.config(indexes[-1])
         index = await asyncio.to_thread(lambda: FileIndex.from_config(stored).renamed(names))
         return await journal.config(revision.source_digest), index
 

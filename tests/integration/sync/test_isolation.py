@@ -5,6 +5,7 @@ from copy import deepcopy
 
 import pytest
 
+from engine.config.edit import SetFields
 from engine.config.finding import errors
 from engine.simulator.wire import json_reply
 from tests.support.configs import save
@@ -134,6 +135,15 @@ async def test_a_file_that_cannot_be_read_holds_what_it_last_defined(teams, text
         assert await teams.answers("/pay", "/cart", "/sale") == [401, "cart", 404]
     await teams.push(shop=team("shop"))
     assert await teams.answers("/pay", "/cart") == [401, 404]
+
+
+async def test_an_override_stays_and_the_files_are_still_known(bench, teams):
+    await teams.push(shop=team("shop", route("sale")))
+    engine = await bench.ready()
+    assert (await engine.apply(await engine.plan_edit(SetFields("services/pay", ["retries=1"])))).ok
+    await teams.push(pay="[", shop=team("shop"))
+    assert await teams.answers("/pay", "/sale") == [401, 404]
+    assert [override.name for override in teams.engine.snapshot().overrides] == ["pay"]
 
 
 async def test_the_files_are_known_in_another_checkout(teams):
