@@ -98,6 +98,11 @@ consumers:
     keyauth_credentials:
       - key: demo-partner-key
 """
+BROAD_ROUTE = """\
+      - name: exports
+        paths: ['~/[a-z]+/export$']
+      - name: checkout
+        paths: [/checkout]"""
 BY_HAND = {
     "catalog.shop.svc:8080": "catalog-old.shop.svc:8081",
     "paths: [/catalog]": "paths: [/catalog]\n      - {name: debug, paths: [/debug]}",
@@ -188,6 +193,7 @@ class _Mishaps:
             action("6", "good change", "Mend the source, with a sound change.", self.good),
             action("7", "dead port", "Point a service at a closed port.", self.dead_port),
             action("8", "backend", "Make a backend fail, or recover.", self.backend),
+            action("9", "open a route", "Add a route that gets around key-auth.", self.expose),
         ]
 
     def _edit(self, old: str = "", new: str = "") -> None:
@@ -203,6 +209,10 @@ class _Mishaps:
     async def wrong(self) -> str:
         self._edit("paths: [/orders]", "paths: [/odrers]")
         return "/orders is now /odrers. Kong accepts that. R shows what the traffic gate says."
+
+    async def expose(self) -> str:
+        self._edit("      - name: checkout\n        paths: [/checkout]", BROAD_ROUTE)
+        return "A new route also takes /orders/export, with no key. Kong accepts that. p shows it."
 
     async def dead_port(self) -> str:
         self._edit("checkout.shop.svc:8080", f"checkout.shop.svc:{DEAD_PORT}")
@@ -259,6 +269,7 @@ def demo_fleet(count: int, options: Options) -> Iterator[tuple[Options, list[Dem
             source = Path(folder, "kong.yaml")
             source.write_text(CONFIG)
             gated = RolloutOptions(bake=BAKE_SECONDS, traffic_gate=True)
+            rollout = gated if count <= 50 else RolloutOptions(wave=250)
             reaching = replace(
                 options,
                 state_dir=Path(folder, "state"),
@@ -266,7 +277,7 @@ def demo_fleet(count: int, options: Options) -> Iterator[tuple[Options, list[Dem
                 urls=tuple(server.url for server in servers),
                 admin=AdminOptions(),
                 cluster=ClusterOptions(),
-                rollout=gated if count <= 50 else RolloutOptions(wave=250),
+                rollout=replace(rollout, deny=("exposed",)),
                 sources=(source.name,),
                 fleet="demo",
                 interval=max(options.interval, count / POLLS_A_SECOND),

@@ -3,6 +3,9 @@
 import os
 from dataclasses import replace
 
+import click
+from click.core import ParameterSource
+
 from engine.errors import BadInput
 from engine.sync.plan import Comparison, denial
 from engine.sync.words import revision_number, some
@@ -13,7 +16,9 @@ from kongtui.values import split
 
 
 async def diff(call: Call) -> bool:
-    offline = call.given["base"] or call.given["against"]
+    # A variable or the settings may give profiles that are meant for `check`.
+    source_of = click.get_current_context().get_parameter_source
+    offline = call.given["base"] or source_of("against") is ParameterSource.COMMANDLINE
     comparison = await (_of_sources(call) if offline else _of_the_fleet(call))
     refusal = denial(comparison.impact, call.options.rollout.deny)
 

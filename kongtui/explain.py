@@ -4,6 +4,9 @@ import sys
 import time
 from typing import Any
 
+import click
+from click.core import ParameterSource
+
 from engine.errors import BadInput
 from engine.routing import reading
 from engine.routing.request import Request
@@ -64,24 +67,32 @@ def _text(path: str) -> str:
         raise BadInput("The requests on standard input are not UTF-8 text.") from None
 
 
+def _is_chosen(option: str) -> bool:
+    """By a flag or a variable, and not by the settings file."""
+    return click.get_current_context().get_parameter_source(option) is not ParameterSource.DEFAULT
+
+
 async def _explanations(call: Call, requests: list[Request]) -> list[Explanation]:
-    given, source = call.given, call.session.source
+    # A fleet's source in the settings only gives files and lines. Its profiles are for `check`.
+    given, source = call.given, call.session.source if _is_chosen("file") else None
     revision = None if given["revision"] is None else str(given["revision"])
     if revision and source:
         raise BadInput("Give -f or --revision, not both.")
-    if against := split(given["against"]):
+    if _is_chosen("against") and (against := split(given["against"])):
         if given["send"] or given["gateway"] or given["history"]:
             hint = "Leave out --send, --gateway and --history, or else --against."
             raise BadInput("--against asks no gateway.", hint)
         preview = call.session.preview(against)
-        if source:
+        if (source := call.session.source) and not revision:
             return await preview.explain(requests, await preview.read(source), source.name)
         if not revision:
             raise BadInput("--against needs a config.", "Give one with -f, or give --revision N.")
         side = await (await call.open()).inspector.sides.of(revision)
         return await preview.explain(requests, side.everything, side.title)
-    engine = await call.survey(contents=False)
-    call.spinner.show("Reading the configs")
+    engine = await call.open()
+    call.spinner.show("Reading the gateways")
+    await engine.poll()
+    await engine.source()
     return await engine.explainer.explain(
         requests,
         "source" if source else revision,

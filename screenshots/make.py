@@ -40,7 +40,18 @@ async def shoot(pilot: Pilot[object], name: str, *texts: str) -> None:
 async def operate(app: KongtuiApp) -> None:
     async with app.run_test(size=SIZE) as pilot:
         await see(pilot, "7 in sync", "landed")
-        await pilot.press("3")
+        await pilot.press("x")
+        await see(pilot, "Type or paste")
+        await pilot.press(*"shop.example/orders/42/status", "enter")
+        await shoot(pilot, "explain", "near miss")
+
+        await pilot.press("escape", "9")
+        await see(pilot, "1 exposed")
+        app.clear_notifications()
+        await pilot.press("p")
+        await shoot(pilot, "impact", "EXPOSED", "route exports")
+
+        await pilot.press("escape", "3")
         await see(pilot, "1 error")
         await pilot.press("c")
         await shoot(pilot, "conflicts", "refused", "rewritten")
@@ -61,10 +72,10 @@ async def operate(app: KongtuiApp) -> None:
         await pilot.press("escape", "3")
         await shoot(pilot, "fleet", "1 error", "drifted", "fallback")
 
-        await pilot.press("2")
+        await pilot.press("6")
         await see(pilot, "All is well")
         await pilot.press("h", "j", "j", "j")
-        await shoot(pilot, "rollback", "What a revert to", "odrers")
+        await shoot(pilot, "rollback", "What a revert to", "config.minute")
         await pilot.press("enter")
         await see(pilot, "y yes")
         await pilot.press("y")

@@ -10,6 +10,7 @@ from tui import words
 from tui.text import Line, Tone, fit, spread, width_of, wrap
 
 _LABEL = 13
+_MOST_ROWS = 8
 _TONES: dict[str, Tone] = {"backend": "good", "answer": "warn", "route": "bold", "near miss": "dim"}
 
 
@@ -56,11 +57,11 @@ def exposure_line(row: summary.Row) -> Line:
     return words.said(words.LEVELS["error"], text)
 
 
-def impact_lines(impact: Impact, width: int, most: int = 8) -> list[Line]:
+def impact_lines(impact: Impact, width: int, *, with_key: bool) -> list[Line]:
     """For the top of a plan or a diff. A row that is too long goes on in the next line."""
-    rows, left_out = summary.rows(impact, most)
+    rows, left_out = summary.rows(impact, _MOST_ROWS)
     title = summary.tally(impact) or ("none" if impact.complete else "not known")
-    more: Line = [("  enter", "key"), (" explain", "")] if rows else []
+    more: Line = [("  enter", "key"), (" explain", "")] if rows and with_key else []
     lines: list[Line] = [[("Impact on requests: ", "bold"), (title, ""), *more]]
     requests = max((len(row.request) for row in rows if len(row.request) <= width // 3), default=0)
     befores = max((len(row.before) for row in rows if len(row.before) <= width // 5), default=0)

@@ -117,7 +117,7 @@ def _acls(table: RouteTable) -> _Found:
     if "acl" not in table.config.plugin_names:
         return
     groups = set[str]().union(*table.consumers.acl_groups.values())
-    with_consumer_groups = groups.union(*table.consumers.consumer_groups.values())
+    with_consumer_groups = groups.union(table.config.of("consumer_groups"))
     told: set[tuple[str, str]] = set()
     for route in table.config.of("routes").values():
         around = table.plugins.around(route)

@@ -1,9 +1,10 @@
 """Requests that show what a route table does, and routes for which there is none."""
 
+import time
 from collections.abc import Iterator
 from contextlib import suppress
-from itertools import chain, islice
-from typing import NamedTuple
+from itertools import chain, islice, takewhile
+from typing import NamedTuple, TypeVar
 
 from engine.config.model import Entity
 from engine.routing import situations
@@ -15,8 +16,11 @@ from engine.routing.solver import solve
 from engine.routing.table import RouteTable
 from engine.routing.words import Undecided
 
+T = TypeVar("T")
+
 # These searches run in every check and give only warnings, so they are cut short.
 MOST_SEARCHES = 500
+_MOST_SECONDS = 1.0
 _MOST_PAIRS = 100_000
 
 
@@ -32,6 +36,11 @@ class Dispute(NamedTuple):
     first: Entity
     second: Entity
     """The routes that the first router and the second give it to."""
+
+
+def _for_a_while(items: Iterator[T]) -> Iterator[T]:
+    deadline = time.thread_time() + _MOST_SECONDS
+    return takewhile(lambda _: time.thread_time() < deadline, islice(items, MOST_SEARCHES))
 
 
 def _won_by(entry: Entry, router: Router, *more: Condition) -> tuple[Request | None, list[Entry]]:
@@ -73,7 +82,7 @@ def shadows(router: Router) -> Iterator[Shadow]:
         )
 
     suspects = (each for each in router.entries.values() if each and any(map(is_contested, each)))
-    for entries in islice(suspects, MOST_SEARCHES):
+    for entries in _for_a_while(suspects):
         takers: dict[str, Entity] = {}
         with suppress(Undecided):
             for entry in entries:
@@ -112,7 +121,7 @@ def disputes(first: Router, second: Router) -> Iterator[Dispute]:
                     yield one, other
 
     told: set[tuple[str, str]] = set()
-    for pair in islice(suspects(), MOST_SEARCHES):
+    for pair in _for_a_while(suspects()):
         with suppress(Undecided):
             found = _dispute(pair, first, second)
             if found and (found.first.key, found.second.key) not in told:

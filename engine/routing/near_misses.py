@@ -84,13 +84,18 @@ def _outranked(loser: Entry, winner: Entry | None) -> str:
     if winner.is_expression:
         return f"{name} has an expression, and those come first"
     only = [m for m in MATCHERS if winner.route.fields.get(m) and not loser.route.fields.get(m)]
-    more_kinds = winner.kinds.bit_count() > loser.kinds.bit_count()
-    if only and (more_kinds or winner.kong.traditional):
-        return f"{name} also matches on {' and '.join(only)}"
+    mine, its = loser.kinds.bit_count(), winner.kinds.bit_count()
+    more = f"{name} also matches on {' and '.join(only)}" if only else ""
+    if winner.regex_priority < 0 and not winner.kong.traditional:
+        return f"{name} has a negative regex_priority, which this router ranks first"
+    if more and (winner.kong.traditional or its >= 4 > mine):
+        return more
     if winner.exact_hosts and not loser.exact_hosts:
         return f"{name} names the exact host"
     if winner.is_regex and not loser.is_regex:
         return f"{name} has a regex path, and those come before prefixes"
+    if more and its > mine:
+        return more
     if len(winner.headers) > len(loser.headers):
         return f"{name} matches on more headers"
     if winner.regex_priority > loser.regex_priority:

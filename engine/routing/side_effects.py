@@ -1,6 +1,6 @@
 """Under the traditional router, a change can move requests between two other routes."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from itertools import product
 
@@ -72,24 +72,26 @@ def _request(entry: Entry, situation: Situation, routers: Sequence[Router]) -> R
 
 def _short_lists(entry: Entry, routers: Sequence[TraditionalRouter]) -> Iterator[Situation]:
     """Requests for an entry that lead the router to different short lists."""
-    paths = [e for router in routers for e in router.paths.overlapping(entry.start)]
+    kong, own_methods = entry.kong, texts(entry.route.fields.get("methods"))
     known = sorted({pair for router in routers for pair in router.known})
     hosts = entry.hosts if entry.exact_hosts else [v for kind, v in known if kind == HOSTS]
-    methods = texts(entry.route.fields.get("methods"))
-    methods = methods or ["PROPFIND", *(v for kind, v in known if kind == METHODS)]
-    options: list[tuple[int, Sequence[Condition]]] = [
-        (PATHS, [other.path_predicate for other in paths]),
-        (HOSTS, [host_condition(host, entry.kong) for host in hosts]),
-        (HOSTS, [Predicate(c.STATED_PORT, "==", 8000)] if entry.kinds & HOSTS else []),
-        (METHODS, [Predicate(c.METHOD, "==", method) for method in methods]),
-        (HEADERS, [has_header(name) for kind, name in known if kind == HEADERS]),
+    methods = own_methods or ["PROPFIND", *(v for kind, v in known if kind == METHODS)]
+    paths = (other for router in routers for other in router.paths.overlapping(entry.start))
+    options: list[tuple[int, Mapping[Condition, str]]] = [
+        (PATHS, {other.path_predicate: other.text for other in paths}),
+        (HOSTS, {host_condition(host, kong): host for host in hosts}),
+        (HOSTS, {Predicate(c.STATED_PORT, "==", 8000): ""} if entry.kinds & HOSTS else {}),
+        (METHODS, {Predicate(c.METHOD, "==", method): method for method in methods}),
+        (HEADERS, {has_header(name): name for kind, name in known if kind == HEADERS}),
     ]
     choices: list[list[Condition | None]] = []
-    for kind, conditions in options:
-        distinct = list(dict.fromkeys(conditions))
-        # Over http, a route with SNIs is passed over if the request has the matchers of a later
-        # category. For that it only matters whether the router knows the request's value.
-        if entry.kinds & (kind | SNIS):
-            choices.append([None, *(distinct if entry.kinds & kind else distinct[:2])])
+    for kind, values in options:
+        if entry.kinds & kind:
+            choices.append([None, *values])
+        elif entry.kinds & SNIS:
+            # Over http, a route with SNIs is passed over if the request has the matchers of a
+            # later category. For that it only matters which routers know the request's value.
+            knowing = {tuple((kind, v) in r.known for r in routers): p for p, v in values.items()}
+            choices.append([None, *knowing.values()])
     for chosen in product(*choices):
         yield tuple(filter(None, chosen))

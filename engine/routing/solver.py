@@ -4,6 +4,7 @@ A request here has one value for each header and each query argument.
 """
 
 import ipaddress
+import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 from urllib.parse import quote
@@ -18,6 +19,7 @@ OUTSIDER = "203.0.113.1"
 """An address from the range that is kept for examples."""
 
 _MOST_STEPS = 3000
+_MOST_SECONDS = 1.0
 _PORT = "port"
 _HTTPS = Predicate(c.SCHEME, "==", "https")
 _Slots = Mapping[str, frozenset[Literal]]
@@ -31,8 +33,10 @@ def solve(needed: Iterable[Condition], obstacle: Obstacle = lambda _: None) -> R
     """Raises `Undecided`. Obstacles are asked for one by one, as most never get in the way."""
     start: _Goals = tuple((condition, True) for condition in needed)
     stack: list[tuple[_Goals, _Slots, frozenset[Condition]]] = [(start, {}, frozenset())]
-    undecided = False
+    undecided, deadline = False, time.thread_time() + _MOST_SECONDS
     for _ in range(_MOST_STEPS):
+        if time.thread_time() > deadline:
+            break
         if not stack:
             if undecided:
                 break

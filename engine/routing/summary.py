@@ -56,7 +56,9 @@ def row(impact: Impact, effect: Effect, *alike: Effect) -> Row:
     routes = {each.before.route for each in (effect, *alike)}
     if rates := [impact.rates[route] for route in routes if route and route in impact.rates]:
         rate = sum(rates)
-        notes.append(f"about {rate:,.0f} req/s" if rate >= 1 else f"{rate:.1g} req/s")
+        # Only whole routes are measured, and another route may take just a part of one.
+        about = "up to" if effect.after.route not in (None, effect.before.route) else "about"
+        notes.append(f"{about} {rate:,.0f} req/s" if rate >= 1 else f"{rate:.1g} req/s")
     hide = effect.hiding(impact.hide)
     before, after = map(hide, change_of(effect.before, effect.after))
     return Row(effect, hide(str(effect.request)), before, after, ", ".join(notes))

@@ -105,9 +105,11 @@ def denial(impact: Impact, kinds: Sequence[str]) -> Refused | None:
     """Why `--deny` refuses a change, if it does."""
     hint = "Nothing was sent. Correct the change, or allow it with --deny none."
     if effects := impact.of(*kinds):
-        return Refused(f"Denied: {summary.tally(replace(impact, effects=effects))}.", hint)
+        return Refused(
+            f"--deny forbids this change: {summary.tally(replace(impact, effects=effects))}.", hint
+        )
     if impact.may_hide(*kinds):
-        return Refused("Denied: the impact is not complete, so it may hide what is denied.", hint)
+        return Refused("--deny forbids a change whose impact is not complete.", hint)
     return None
 
 

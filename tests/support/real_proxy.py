@@ -114,8 +114,8 @@ class Proxy:
         assert reply.status_code == 201, reply.text
         mark = next(key for key in config.of("routes") if key.startswith("mark-"))
         deadline = time.monotonic() + 30
-        while self.send(_MARK).instance != mark:
-            assert time.monotonic() < deadline, "the proxy does not serve the new config"
+        while (seen := self.send(_MARK)).instance != mark:
+            assert time.monotonic() < deadline, f"the proxy gives {seen}, and not {mark}"
 
     def _connection(self, request):
         key = request.scheme, request.sni

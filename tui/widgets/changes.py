@@ -126,7 +126,12 @@ class Changes(Rows[Line]):
         self.say(words.loading("Comparing"))
         if impact and (sets or not impact.complete):
             self.impact = impact
-            self._add([(None, [*journeys.impact_lines(impact, self.app.size.width - 4), []])])
+            width, has_key = (
+                self.size.width or self.app.size.width,
+                hasattr(self.screen, "action_impact"),
+            )
+            lines = journeys.impact_lines(impact, width - 4, with_key=has_key)
+            self._add([(None, [*lines, []])])
         if preface:
             self._add([(None, [*preface, []])])
 

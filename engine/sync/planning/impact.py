@@ -35,4 +35,7 @@ async def impact_of(transitions: Iterable[tuple[Transition, str]]) -> Impact:
         )
         return found.masked(*(transition.masker for transition, _ in alike.values()))
 
-    return await asyncio.to_thread(search) if alike else Impact()
+    try:
+        return await asyncio.to_thread(search) if alike else Impact()
+    except Exception as error:  # A fault here must not stand between an operator and a revert.
+        return Impact(gaps=(f"The search failed with an internal error, {type(error).__name__}",))

@@ -206,3 +206,17 @@ def test_strict_ignore_and_annotations(kongtui, fleet, file, tmp_path):
     assert f"::warning file={file},line={line_of(file, 'paths:') + 3},title=glob-in" in strict.out
     assert kongtui(*args, "--strict", "--ignore", "glob-in-regex").code == 0
     assert [f for f in status["findings"] if f["rule"] == "glob-in-regex"] == []
+
+
+def test_a_fleets_settings_for_check_do_not_change_what_diff_and_explain_are_about(
+    kongtui, fleet, file, tmp_path
+):
+    kongtui.json("push", "-f", save(file, GUARDED), "--yes", "--fleet", "shop")
+    settings = tmp_path / "settings.toml"
+    settings.write_text(f'[fleets.shop]\nfile = "{save(file, OPEN)}"\nagainst = "3.9"')
+    named = "--settings", settings, "--fleet", "shop"
+
+    (answer,) = kongtui.json("explain", "a.test/orders", *named).json["requests"][0]["answers"]
+
+    assert (answer["status"], answer["entities"][0]["file"]) == (401, str(file))
+    assert kinds(kongtui.json("diff", *named, code=1)) == ["exposed"]

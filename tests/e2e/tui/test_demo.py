@@ -38,6 +38,17 @@ async def test_a_newcomer_can_break_restart_and_roll_back(folder):
     assert not state.exists()
 
 
+async def test_a_change_that_opens_a_route_is_held_back_and_shown(folder):
+    with demo_fleet(2, Options(state_dir=folder, interval=0.2)) as (options, actions):
+        async with driving(options, actions) as ui:
+            await ui.see("2 in sync", "landed")
+            await ui.press("9")
+            await ui.see("1 exposed")
+            await ui.press("p")
+            await ui.see("! EXPOSED GET any.example/orders/export 401 key-auth → exports", "--deny")
+            assert len(ui.app.snapshot.revisions) == 1
+
+
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
 def test_serving_prints_the_urls_and_stops_cleanly(stop):
     script = "from kongtui.cli import main; main()"

@@ -1,10 +1,23 @@
 import json
+import time
 
 import pytest
 
 from engine.routing import impact as search
 from engine.routing import summary
-from tests.unit.routing.asking import ANN, BOB, compared, effects, guarded, plugin, route, shop
+from engine.routing.table import RouteTable
+from tests.support.route_tables import config_of, profile_of
+from tests.unit.routing.asking import (
+    ANN,
+    BOB,
+    DEFAULT,
+    compared,
+    effects,
+    guarded,
+    plugin,
+    route,
+    shop,
+)
 
 KEY_AUTH, STAFF_ONLY = plugin("key-auth"), plugin("acl", allow=["staff"])
 ORDERS = ("orders", "orders")
@@ -178,3 +191,16 @@ def test_at_its_limit_the_search_says_so_and_has_the_exposures(monkeypatch):
     assert (len(found.effects), found.worst, found.complete) == (5, "exposed", False)
     assert found.may_hide("exposed")
     assert not compared({"_format_version": "3.0"}, before).may_hide("exposed")
+
+
+def test_regexes_that_are_hard_to_reason_about_end_the_search_in_time():
+    def hard(letter):
+        return [route(f"{letter}{n}", f"~/[ab]*{letter}[ab]{{{20 + n}}}$") for n in range(40)]
+
+    before, after = (RouteTable(config_of(shop(*hard(c))), profile_of(DEFAULT)) for c in "ab")
+    started = time.thread_time()
+
+    found = search.compare(before, after, seconds=0.2)
+
+    assert not found.complete
+    assert time.thread_time() - started < 10
