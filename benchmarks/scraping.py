@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Iterator
+from collections.abc import Awaitable, Iterator
 
 import httpx
 import psutil
@@ -27,7 +27,10 @@ def _config() -> dict[str, object]:
 
 
 def scraping(setup: Setup) -> Iterator[Figure]:
-    """Needs a real DB-less gateway with one worker, on this machine."""
+    """Needs a real DB-less gateway with one worker, on this machine.
+
+    Kong's default 5 MB for metrics holds about 20,000 lines. Give it more for the worst case.
+    """
     if setup.dbless:
         yield from asyncio.run(_measure(setup, setup.dbless[0]))
 
@@ -43,35 +46,34 @@ async def _measure(setup: Setup, url: str) -> list[Figure]:
         page = (await client.get(f"{url}/metrics")).content
     workers = root["pids"]["workers"]
     worker = psutil.Process(next(iter(workers.values() if isinstance(workers, dict) else workers)))
-    floor = await _share(worker, 30, None, "")
     size = f"{ROUTES:,} routes ({len(page.splitlines()):,} lines, {len(page) / 1e6:.1f} MB)"
+    floor = f"{await _share(worker, asyncio.sleep(30)):.1f}% with no kongtui"
     figures = []
     async with setup.engine([url]) as engine:
         engine.start()
-        await asyncio.sleep(20)
-        for looking, seconds, target in (
-            ("nobody", 180, 2),
-            ("fleet", 180, 10),
-            ("routes", 60, 10),
-        ):
-            share = await _share(worker, seconds, engine, looking)
-            work = f"Scraping {size}: " + _LOOKING[looking]
-            ours, idle = f"{share:.1f}% of a worker", f"{floor:.1f}% with no kongtui"
-            figures.append(Figure(work, ours, idle, f"{target}%", share < target))
+        for when, looking, target in (("someone looks", True, 10), ("nobody looks", False, 2)):
+            await _scrapes(engine, 10, looking=looking)
+            share = await _share(worker, _scrapes(engine, 60, looking=looking))
+            work, ours = f"Scraping {size}: {when}", f"{share:.1f}% of a worker"
+            figures.append(Figure(work, ours, floor, f"{target}%", share < target))
     return figures
 
 
-_LOOKING = {"nobody": "nobody looks", "fleet": "the fleet screen", "routes": "the traffic screen"}
-
-
-async def _share(
-    worker: psutil.Process, seconds: int, engine: Engine | None, looking: str
-) -> float:
-    started, used = time.monotonic(), sum(worker.cpu_times()[:2])
-    for _ in range(seconds):
-        if engine and looking == "fleet":
-            engine.traffic.glance()
-        elif engine and looking == "routes":
+async def _scrapes(engine: Engine, seconds: float, *, looking: bool) -> None:
+    """Ends just after a scrape, so that a measurement has whole periods."""
+    end, last = time.monotonic() + seconds, None
+    while True:
+        if looking:
             await engine.traffic.watch()
-        await asyncio.sleep(1)
+        state = engine.snapshot().gateways[0].traffic
+        if time.monotonic() < end:
+            last = state
+        elif state is not last:
+            return
+        await asyncio.sleep(0.2)
+
+
+async def _share(worker: psutil.Process, during: Awaitable[None]) -> float:
+    started, used = time.monotonic(), sum(worker.cpu_times()[:2])
+    await during
     return float(100 * (sum(worker.cpu_times()[:2]) - used) / (time.monotonic() - started))

@@ -72,6 +72,8 @@ class TrafficState:
     rate: float
     error_rate: float
     """Requests a second that met a route, and those among them that got a 5xx."""
+    since: float
+    """When it was first read."""
     rose: RouteVerdict | None = None
     """The route that got worst when the gateway's config last changed."""
     failing: str | None = None
@@ -86,15 +88,16 @@ class RouteTraffic:
     statuses: Mapping[int, float]
     """Requests a second, by status."""
     by_kong: Mapping[int, float] | None
-    """Those that Kong answered by itself. None on 2.8, which does not say."""
+    """Those that Kong answered by itself. None if no gateway says."""
+    untold: Mapping[int, float]
+    """Those on 2.8, which does not say who answered."""
     mean_ms: float | None
     p95_ms: float | None
     """The upper bound of a histogram's bucket, so 95% took at most this long."""
 
-    def rate_of(self, hundred: int, *, by_kong: bool = False) -> float:
+    def rate_of(self, hundred: int) -> float:
         """`rate_of(500)` is the rate of 5xx."""
-        rates = (self.by_kong or {}) if by_kong else self.statuses
-        return sum(rate for status, rate in rates.items() if status // 100 == hundred // 100)
+        return sum(rate for code, rate in self.statuses.items() if code // 100 == hundred // 100)
 
 
 @dataclass(frozen=True, slots=True)

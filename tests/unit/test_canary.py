@@ -164,6 +164,7 @@ def test_rates_come_from_the_growth_of_counters():
     new = Counters(0, 1052, 4, {ok: 136, dropped: 4}, buckets, {"a": 2100})
     window = between(old, new, 2, own=2, complete=True)
     assert (window.uncounted, window.margin) == (10, 25)
+    assert (window.lossy, window.complete) == (True, False)
     (route,) = routes_of([window, window])
     assert (route.rate, route.statuses, route.by_kong) == (40, {200: 36, 503: 4}, {503: 4})
     assert (route.mean_ms, route.p95_ms) == (30, 50)

@@ -1,7 +1,7 @@
 """Real requests, route by route: how many, how many fail, who answers, and how fast."""
 
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 from textual.app import ComposeResult
 from textual.binding import Binding
@@ -14,8 +14,9 @@ from engine.sync.words import count
 from tui import words
 from tui.keys import key, keymap
 from tui.screens.edit import EditScreen
+from tui.screens.explain import ExplainScreen
 from tui.screens.page import FleetPage
-from tui.text import Line, Tone, join, matches, wrap
+from tui.text import Line, Span, Tone, join, matches, wrap
 from tui.widgets import gateway_cells as cells
 from tui.widgets.charts import traffic_charts
 from tui.widgets.prose import Prose
@@ -35,28 +36,27 @@ def _tone(status: int) -> Tone:
     return "bad" if status >= 500 else "warn" if status >= 400 else ""
 
 
-def _statuses(route: RouteTraffic, *, by_kong: bool) -> Line:
-    """Kong's own answers, or the backend's. 2.8 does not tell them apart."""
-    own = route.by_kong or {}
-    rates = own if by_kong else {c: rate - own.get(c, 0) for c, rate in route.statuses.items()}
+def _statuses(rates: Mapping[int, float], of: float) -> Line:
     most = sorted((code for code in rates if rates[code] > 1e-9), key=lambda code: -rates[code])
-    return join(
-        ([(str(c), _tone(c)), (f" {share(rates[c], route.rate)}", "dim")] for c in most), "  "
-    )
+    return join(([(str(c), _tone(c)), (f" {share(rates[c], of)}", "dim")] for c in most), "  ")
 
 
 def _by_kong(route: RouteTraffic) -> Line:
-    return [("?", "dim")] if route.by_kong is None else _statuses(route, by_kong=True)
+    return [("?", "dim")] if route.by_kong is None else _statuses(route.by_kong, route.rate)
 
 
 def _detail(route: RouteTraffic) -> list[Line]:
-    if route.by_kong is None:
-        note: Line = [("Kong 2.8 does not say whether it or the backend answered.", "dim")]
-        return [_statuses(route, by_kong=False), note]
-    return [
-        [(f"{who:<14}", "dim"), *(_statuses(route, by_kong=by_kong) or [("none", "dim")])]
-        for who, by_kong in (("from backend", False), ("from Kong", True))
+    own, untold = route.by_kong or {}, route.untold
+    backend = {c: rate - own.get(c, 0) - untold.get(c, 0) for c, rate in route.statuses.items()}
+    lines: list[Line] = [
+        [(f"{who:<14}", "dim"), *(_statuses(rates, route.rate) or [("none", "dim")])]
+        for who, rates in (("from backend", backend), ("from Kong", own))
+        if route.by_kong is not None
     ]
+    if untold:
+        note: Span = ("  Kong 2.8 does not say who answered", "dim")
+        lines.append([(f"{'from either':<14}", "dim"), *_statuses(untold, route.rate), note])
+    return lines
 
 
 def _notes(view: TrafficView) -> list[Line]:
@@ -77,6 +77,7 @@ def _notes(view: TrafficView) -> list[Line]:
 class TrafficScreen(FleetPage):
     TITLE = "Traffic"
     BINDINGS = keymap(
+        key("enter", "open", "explain", "Explain a request for this route.", show=True),
         key(
             "v",
             "scope",
@@ -98,7 +99,8 @@ class TrafficScreen(FleetPage):
         self._asked_at = 0.0
         self._listed: tuple[object, ...] = ()
         self._head = Prose(id="traffic-head", classes="pane")
-        self._foot = Prose(id="about", classes="pane")
+        self._foot = Prose(classes="pane")
+        self._foot.styles.height = 4
         self.main = self._table = Table[RouteTraffic](lambda route: route.route)
         self._table.sorted_by = "REQ/S", True
         self._table.columns = [
@@ -193,6 +195,10 @@ class TrafficScreen(FleetPage):
         self._gateway, self._alone, self._view = gateway, alone, None
         self._ask()
         self.update()
+
+    async def action_open(self) -> None:
+        if route := self._table.current:
+            await self.app.push_screen(ExplainScreen(route=route.route))
 
     async def action_metrics(self) -> None:
         await self.app.push_screen(EditScreen(EnableMetrics()))

@@ -25,6 +25,7 @@ _MOST_UPDATED = 10
 _MOST_OTHERS = 5
 """A sample of a large fleet says as much, and spares the rest."""
 _LARGE = 500
+_NO_BASELINE = "nothing was measured before this change, so there is nothing to compare with"
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,10 @@ class _Stage:
     proven: list[Meter]
     past: Window
     just_before: Window
+
+    @property
+    def has_baseline(self) -> bool:
+        return bool(self.past.seconds or self.peers)
 
 
 class TrafficGate:
@@ -58,7 +63,7 @@ class TrafficGate:
     @property
     def bake(self) -> float:
         """With nothing to measure, there is nothing to wait for."""
-        return self._given_bake or (USUAL_BAKE if self._stage and self._stage.updated else 0.0)
+        return self._given_bake or (USUAL_BAKE if self._stage and self._stage.has_baseline else 0.0)
 
     async def prepare(
         self,
@@ -74,7 +79,7 @@ class TrafficGate:
         lacking = (g for g in others if g not in earlier and g not in reached and not g.empty)
         updated = await self._measurable(reached[:_MOST_UPDATED])
         peers = [gateway for gateway in lacking if gateway.serves_traffic][:_MOST_OTHERS]
-        peer_meters = await self._measurable(peers) if updated else []
+        peer_meters = await self._measurable(peers)
         proven = [self._scraper.meter(gateway) for gateway in earlier[-_MOST_OTHERS:]]
         needed = min(
             self._given_bake or USUAL_BAKE, _PAST_BESIDE_PEERS if peer_meters else USUAL_BAKE
@@ -89,7 +94,7 @@ class TrafficGate:
                 await self._read(updated, now=True)
         self._stage = _Stage(
             title,
-            updated,
+            [self._scraper.meter(gateway) for gateway in reached[:_MOST_UPDATED]],
             peer_meters,
             proven,
             _sum(meter.since_change() for meter in updated),
@@ -111,9 +116,12 @@ class TrafficGate:
         self._written += written
         # A gateway that did not take the config must not water down the errors of one that did.
         reached = self._reached(written)
-        stage = replace(stage, updated=[m for m in stage.updated if m.gateway in reached])
-        if not stage.updated:
-            report(StageTraffic(stage.title, "inconclusive", self._why_not(reached)))
+        await self._read([*stage.updated, *stage.peers, *stage.proven], now=True)
+        updated = [m for m in stage.updated if m.gateway in reached and self._scraper.is_fresh(m)]
+        stage = replace(stage, updated=updated)
+        if not (updated and stage.has_baseline):
+            why = _NO_BASELINE if updated else self._why_not(reached)
+            report(StageTraffic(stage.title, "inconclusive", why))
             yield
             return
         body_ended = asyncio.Event()
@@ -137,7 +145,6 @@ class TrafficGate:
         loop, meters = asyncio.get_running_loop(), [*stage.updated, *stage.peers, *stage.proven]
         started, probed = loop.time(), Counter(probes)
         bake, ending = Bake(stage.title, seconds, self._foreseen), False
-        await self._read(meters, now=True)
         firsts: dict[Meter, Reading | None] = {}
 
         def since_start(some: list[Meter]) -> Window:

@@ -1,7 +1,7 @@
 """From counts to what is shown of traffic: rates for each route, and alerts."""
 
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
 from engine.sync.decide.canary import Evidence, Foreseen, worse
@@ -10,7 +10,7 @@ from engine.sync.views import Alert, RouteTraffic, Signal, Snapshot, TrafficStat
 from engine.sync.words import some
 
 RECENT_CHANGE = 900.0
-"""For this many seconds, new errors are put down to a change."""
+"""For this many seconds at most, an alert names a change as the cause of errors."""
 _ALERT_ALPHA = 1e-5
 """Far below the gate's, since alerts look again and again for as long as a console is open."""
 _FAILING_SHARE = 0.1
@@ -29,15 +29,18 @@ def routes_of(windows: Sequence[Window]) -> tuple[RouteTraffic, ...]:
     histograms: defaultdict[str, list[tuple[float, dict[float, int]]]] = defaultdict(list)
     milliseconds: defaultdict[str, float] = defaultdict(float)
     services: dict[str, str] = {}
-    untold: set[str] = set()
+    untold: defaultdict[str, defaultdict[int, float]] = defaultdict(lambda: defaultdict(float))
+    told: set[str] = set()
     for window in windows:
         for series, count in window.responses.items():
             statuses[series.route][series.status] += count / window.seconds
             services[series.route] = series.service
+            if series.by_kong is None:
+                untold[series.route][series.status] += count / window.seconds
+                continue
+            told.add(series.route)
             if series.by_kong:
                 by_kong[series.route][series.status] += count / window.seconds
-            elif series.by_kong is None:
-                untold.add(series.route)
         buckets: defaultdict[str, dict[float, int]] = defaultdict(dict)
         for (route, bound), count in window.buckets.items():
             buckets[route][bound] = count
@@ -53,7 +56,8 @@ def routes_of(windows: Sequence[Window]) -> tuple[RouteTraffic, ...]:
                 services[route] or None,
                 sum(rates.values()),
                 dict(sorted(rates.items())),
-                None if route in untold else dict(sorted(by_kong[route].items())),
+                dict(sorted(by_kong[route].items())) if route in told else None,
+                dict(untold[route]),
                 milliseconds[route] / timed if timed else None,
                 _bound_of(histograms[route], 0.95 * timed) if timed else None,
             )
@@ -74,7 +78,9 @@ def _bound_of(histograms: list[tuple[float, dict[float, int]]], rate: float) -> 
     return next((bound for bound in bounds if _at_most(histograms, bound) >= rate), math.inf)
 
 
-def state_of(recent: Window, since_change: Window | None, before: Window | None) -> TrafficState:
+def state_of(
+    recent: Window, since_change: Window | None, before: Window | None, since: float
+) -> TrafficState:
     """`since_change` may go further back than `recent`, which helps a quiet route."""
     longer, rose = since_change or recent, None
     if since_change and before:
@@ -92,7 +98,7 @@ def state_of(recent: Window, since_change: Window | None, before: Window | None)
     ]
     worst = max(failing, key=errors.__getitem__, default=None)
     seconds = recent.seconds
-    return TrafficState(recent.counted / seconds, recent.errors / seconds, rose, worst)
+    return TrafficState(recent.counted / seconds, recent.errors / seconds, since, rose, worst)
 
 
 def traffic_alerts(snapshot: Snapshot) -> Iterator[Alert]:
@@ -114,11 +120,16 @@ def traffic_alerts(snapshot: Snapshot) -> Iterator[Alert]:
         where = some(sorted(name for name, other in rises if other.signal == rise.signal))
         yield Alert("error" if rise.signal == "5xx" else "warning", f"{text} on {where}", "revert")
         told = rise.route if rise.signal == "5xx" else None
-    failing = sorted((s.failing, v.name) for v, s in states if s.failing and s.failing != told)
+    failing = {view.name: s.failing for view, s in states if s.failing and s.failing != told}
     if failing:
-        route = failing[0][0]
-        where = some([name for other, name in failing if other == route])
-        text = f"Route {route} answers many requests with 5xx on {where}"
+        routes = Counter(sorted(failing.values()))
+        what = f"Route {routes.most_common(1)[0][0]}"
+        what += " and others answer" if len(routes) > 1 else " answers"
+        text = f"{what} many requests with 5xx on {some(sorted(failing))}"
+        # With no reading from before a push, it is not known whether that is the cause.
         if newest and newest.pushed and is_latest and snapshot.time - newest.time < RECENT_CHANGE:
-            text += f". r{newest.number} was pushed in the last {RECENT_CHANGE / 60:.0f} minutes"
+            if all(state.since > newest.time for _, state in states):
+                text += (
+                    f". r{newest.number} was pushed in the last {RECENT_CHANGE / 60:.0f} minutes"
+                )
         yield Alert("error", text, "traffic")

@@ -26,6 +26,8 @@ class Window:
     """How far off `uncounted` may be, because workers report late."""
     complete: bool = True
     """Every route was counted, so `uncounted` estimates the requests that matched no route."""
+    lossy: bool = False
+    """Kong dropped counters, as it does when its memory for them is full."""
 
     @cached_property
     def statuses(self) -> Mapping[str, Counter[int]]:
@@ -58,6 +60,7 @@ def between(old: Counters, new: Counters, seconds: float, own: int, *, complete:
     """`own` is the number of requests that kongtui made to the Admin API meanwhile."""
     responses = _growth(old.responses, new.responses)
     counted, finished = sum(responses.values()), new.finished - old.finished - own
+    lossy = any(new.responses.get(series, 0) < count for series, count in old.responses.items())
     late = max(counted, finished) / seconds * _WORKER_LAG if new.workers > 1 and seconds else 0
     return Window(
         seconds,
@@ -66,7 +69,8 @@ def between(old: Counters, new: Counters, seconds: float, own: int, *, complete:
         _growth(old.milliseconds, new.milliseconds),
         finished - counted,
         round(late),
-        complete,
+        complete and not lossy,
+        lossy,
     )
 
 
@@ -91,6 +95,7 @@ def across(windows: Sequence[Window]) -> Window:
         sum(window.uncounted for window in windows),
         sum(window.margin for window in windows),
         all(window.complete for window in windows),
+        any(window.lossy for window in windows),
     )
 
 

@@ -79,7 +79,7 @@ class Meter:
         self.busy = asyncio.Lock()
         self.paid_at = 0.0
         """From when a watcher may scrape again."""
-        self._cost = 0.0
+        self._cost = self._since = 0.0
         self._run = self._starts = 0
         self._before: tuple[float, Window] | None = None
         """When its config last changed, and its traffic up to then."""
@@ -138,7 +138,7 @@ class Meter:
                 raise reply.failure()
         except GatewayError as error:
             if error.cause == "timeout":
-                self._charge(started, 0.1 * admin.timeout)
+                self._charge(started, admin.timeout)  # Kong may have worked on it all that time.
             self.problem = f"Its /metrics cannot be read: {error.message}."
             return
         if len(reply.body) < _SMALL_PAGE:
@@ -164,12 +164,19 @@ class Meter:
         self.paid_at = max(self.paid_at, started) + cost / WATCHED_SHARE
 
     def _take(self, reading: Reading) -> None:
-        last = self.latest
+        last, self._since = self.latest, self._since or time.time()
         if last and last.config_key != reading.config_key:
             before = self.since_change()
             self._before = (reading.at, before) if before else None
-        if self._before and reading.at - self._before[0] > RECENT_CHANGE:
-            self._before = None
+        elif self._before:
+            # Errors that begin after a calm half minute are not the change's doing.
+            calm = (
+                last
+                and last.at - self._before[0] > KEPT_SECONDS
+                and not (self.state and self.state.rose)
+            )
+            if calm or reading.at - self._before[0] > RECENT_CHANGE:
+                self._before = None
         step = window_of(last, reading)
         if step and step.seconds >= 0.5:
             rates = step.counted / step.seconds, step.errors / step.seconds
@@ -183,7 +190,9 @@ class Meter:
             del readings[0]
         self.recent = window_of(_start(readings, SHOWN_SECONDS), reading)
         before = self._before[1] if self._before else None
-        self.state = state_of(self.recent, self.since_change(), before) if self.recent else None
+        self.state = (
+            state_of(self.recent, self.since_change(), before, self._since) if self.recent else None
+        )
 
 
 def _start(readings: list[Reading], seconds: float) -> Reading | None:

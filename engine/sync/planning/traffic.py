@@ -3,6 +3,7 @@
 import asyncio
 from bisect import bisect_left
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 from engine.routing.effects import Impact
@@ -15,7 +16,12 @@ from engine.sync.live.scraper import Scraper, can_be_scraped
 from engine.sync.views import TrafficView
 
 _AT_ONCE = 50
+_LOSSY = (
+    "Kong's memory for metrics is full, so it drops counters, and these figures are too low. "
+    "Raise it in kong.conf: nginx_http_lua_shared_dict = prometheus_metrics 50m"
+)
 _SAMPLE = 5
+_LONGEST_SAMPLE = 3.0
 _SHORTEST_SILENCE = 8.0
 
 
@@ -73,7 +79,9 @@ class TrafficReader:
     async def sampled(self, impact: Impact) -> Impact:
         """As `rated`, for a command, which has no readings yet. With metrics, it takes a second."""
         if any(effect.before.route for effect in impact.effects):
-            await self._twice(list(filter(can_be_scraped, self._serving()))[:_SAMPLE], 1.0)
+            with suppress(TimeoutError):  # A rate is not worth a long wait for the plan.
+                async with asyncio.timeout(_LONGEST_SAMPLE):
+                    await self._twice(list(filter(can_be_scraped, self._serving()))[:_SAMPLE], 1.0)
         return self.rated(impact)
 
     async def _twice(
@@ -105,11 +113,12 @@ async def _view(name: str, found: Mapping[Meter, Window | None]) -> TrafficView:
     windows = list(measured.values())
     large = sum(len(window.responses) for window in windows) > 1000
     complete = bool(windows) and all(window.complete for window in windows)
+    some_routes = any(meter.coverage == "some" for meter in measured)
     return TrafficView(
         name=name,
         measured=tuple(meter.gateway.name for meter in measured),
         unmeasured={m.gateway.name: m.why_unknown for m in found if m not in measured},
-        partial=HINTS["some"] if any(meter.coverage == "some" for meter in measured) else "",
+        partial=_LOSSY if any(window.lossy for window in windows) else HINTS["some"] * some_routes,
         metrics_off=any(meter.coverage in ("none", "off", "some") for meter in found),
         routes=await asyncio.to_thread(routes_of, windows) if large else routes_of(windows),
         unrouted=max(sum(w.uncounted / w.seconds for w in windows), 0) if complete else None,

@@ -21,6 +21,8 @@ async def test_the_fleet_shows_errors_and_t_shows_who_answers(folder):
         await ui.see("from backend none", "from Kong 503 100%")
         await ui.press("v")
         await ui.see("Traffic · 127.0.0.1:", "503 100%")
+        await ui.press("enter")
+        await ui.see("GET", "/orders", "127.0.0.1:9")
 
 
 async def test_unknown_is_not_zero_and_one_key_plans_the_edit(folder):
@@ -42,7 +44,7 @@ async def test_the_gate_is_on_where_there_are_metrics_and_can_be_turned_off(fold
     async with console(folder, *gateways, source=source) as ui, under_load(gateways):
         await ui.see("last valid r1", "0%")
         await ui.press("p")
-        await ui.see("y yes", "Traffic gate on")
+        await ui.see("y yes", "Traffic gate on", "req/s")
         await ui.press("y")
         await ui.see("route orders answered 100%", "1 rolled-back", "enter fleet")
         await ui.press("enter")

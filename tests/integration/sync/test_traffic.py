@@ -109,6 +109,24 @@ async def test_nodes_of_one_database_are_compared_with_their_past(bench):
     assert {service["port"] for service in database.tables["services"].values()} == {80}
 
 
+@pytest.mark.parametrize(
+    ("change", "kind"),
+    [
+        ({"path": "/new"}, "unrouted"),
+        ({"guard": KEY_AUTH}, "locked-out"),
+        ({"guard": MAINTENANCE}, "locked-out"),
+    ],
+)
+@pytest.mark.parametrize("by", ["script", "person"])
+async def test_an_accepted_change_lands(bench, change, kind, by):
+    gateways = await fleet(bench, "3.9")
+    engine = await bench.ready(counted(**change), expect=(kind,) * (by == "script"), **GATE)
+    async with under_load(gateways):
+        plan = await engine.plan_push()
+        outcome = await engine.apply(plan, seen=plan.impact.effects if by == "person" else ())
+    assert outcome.ok, outcome.summary
+
+
 async def test_accepting_one_kind_does_not_excuse_another(bench):
     gateways = await fleet(bench, "3.9")
     async with under_load(gateways):
