@@ -103,7 +103,7 @@ async def test_the_runbook_works_key_by_key(kic, urls, tmp_path):
         assert [answers(url) for url in urls] == [[200]] * 2
 
         await ui.press("u")
-        await ui.see("will bring back reverted r2", "200 -> 500 (not changed since)")
+        await ui.see("will bring back reverted r2", "200 -> 500 (not changed")
         await ui.press("escape")
         kic.plugin("answer", "request-termination", status_code=204)
         await ui.press("u")
