@@ -42,6 +42,9 @@ def untruths(world):
         elif view.sync == "drifted":
             if running not in world.foreign:
                 yield said
+        # It refused its refill, and the screen shows its answer.
+        elif view.errors and any(node.name in names for names in ledger["refusals"].values()):
+            continue
         # Only strangers are left, or all was reverted: then kongtui asks, and says so.
         elif not (strangers or not ledger["last_valid"]) or not snapshot.alerts:
             yield said

@@ -15,7 +15,6 @@ from engine.sync.decide.desired import (
     commonest,
     failed_attempt,
     is_bad,
-    is_unfinished,
     left_behind,
     own_revision,
     revert_aim,
@@ -158,11 +157,6 @@ class RevertPlanner:
         # A trial's gateways are paused, and so out of the fleet's scope.
         anywhere = running if scope.narrowed else self._running()
         attempt = failed_attempt(ledger, anywhere.values())
-        # An attempt that no gateway runs any more leaves nothing to undo.
-        stays = not attempt or any(r.digest == attempt.digest for r in anywhere.values())
-        settled = current and current.number == ledger.last_valid and not ledger.intent
-        if attempt and is_unfinished(attempt) and settled and not (stays or self._unsure()):
-            attempt = None
         target = ledger.get(ledger.last_valid)
         if current and not attempt:
             on_it = [
@@ -185,7 +179,11 @@ class RevertPlanner:
         if not aims:
             raise KongtuiError("There is no earlier valid revision to revert to.", _PICK)
         target = target or next(iter(aims.values()))
-        left = [attempt] if attempt else [*with_head(ledger, current), ledger.get(ledger.wanted)]
+        left = [*with_head(ledger, current), attempt or ledger.get(ledger.wanted)]
+        if attempt and current and current.digest not in (attempt.digest, target.digest):
+            # Someone else's config has replaced the attempt, so only that config is undone.
+            if not self._unsure() and all(r.digest != attempt.digest for r in anywhere.values()):
+                left = with_head(ledger, current)
         later = [r for r in left if r and r.number > target.number]
         return _Course(target, aims, current, left_behind(target, later))
 

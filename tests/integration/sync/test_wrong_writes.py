@@ -151,7 +151,8 @@ async def test_the_watcher_is_not_the_author_of_what_it_saw(bench):
 async def test_a_revert_marks_only_what_it_undoes(bench):
     gateways = await bench.gateways("3.9", "3.9", "3.9")
     await bench.push(shop("/first"))
-    await bench.push(shop("/second"))
+    for gateway in gateways:
+        gateway.load(as_bytes(shop("/second")))
     engine = await bench.ready(shop("/third"), bake=60)
     pushing = asyncio.create_task(engine.apply(await engine.plan_push()))
     await until(lambda: engine.rollout() and engine.rollout().phase == "baking")
