@@ -195,7 +195,7 @@ def push(**_: Any) -> None:
 @kongtui.command("set")
 @click.argument("entity")
 @click.argument("assignments", nargs=-1, metavar="FIELD=VALUE...")
-@click.option("--add", is_flag=True, help="Add the plugin if it is not there.")
+@flags.flag("--add", is_flag=True, help="Add the plugin if it is not there.")
 @flags.editing
 def set_fields(**_: Any) -> None:
     """Change fields of one entity, with no source.

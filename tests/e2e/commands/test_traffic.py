@@ -41,7 +41,6 @@ def test_yes_accepts_nothing_and_expect_does(kongtui, loaded, file):
     (stage,) = kongtui.json(*push, code=1).json["traffic"]
     assert (stage["stage"], stage["verdict"]) == ("canary", "failed")
     assert (stage["routes"][0]["route"], stage["routes"][0]["signal"]) == ("orders", "no route")
-    assert (
-        "It takes exposed, unrouted" in kongtui.json(*push, "--expect", "404", code=2).json["error"]
-    )
+    refused = kongtui.json(*push, "--expect", "404", code=2).json["error"]
+    assert "--expect takes exposed, unrouted" in refused
     assert kongtui.json(*push, "--expect", "unrouted").all_of("result") == ["applied"] * 3

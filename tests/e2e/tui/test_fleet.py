@@ -64,8 +64,8 @@ async def test_the_matrix_has_a_verdict_for_each_profile(folder):
         await ui.press("c")
         await ui.see("fix Remove it", "kong.yaml:12")
         assert ui.line_with("FINDING").split()[1:4] == ["3.9.3", "3.4.2", "2.8.5"]
-        assert "= same ✗ refused ✗ refused" in " ".join(ui.line_with("config.realm").split())
-        assert "= same = same ≈ rewritten" in " ".join(ui.line_with("orders paths").split())
+        assert "✓ ok ✗ refused ✗ refused" in " ".join(ui.line_with("config.realm").split())
+        assert "✓ ok ✓ ok ≈ rewritten" in " ".join(ui.line_with("orders paths").split())
 
 
 async def test_a_large_fleet_opens_grouped_and_the_odd_one_stands_alone(folder):
