@@ -81,7 +81,7 @@ class _Fleet(Collector):
         snapshot = self._engine.snapshot()
         wanted, last_valid = snapshot.wanted, snapshot.last_valid
         for name, text, value in (
-            ("leader", "1 if this process writes.", snapshot.mode in ("keeping", "following")),
+            ("leader", "1 if this process writes.", snapshot.mode in ("auto-refill", "auto-sync")),
             ("paused", "1 if the fleet is paused.", snapshot.pause is not None),
             ("wanted_revision", "0 if none.", wanted.number if wanted else 0),
             ("last_valid_revision", "0 if none.", last_valid.number if last_valid else 0),

@@ -143,7 +143,7 @@ class Engine:
         reconciler, journal, fleet = self._reconciler, self._journal, self._fleet.state()
         ledger, rollout, autosync = fleet.ledger, self.rollout(), reconciler.autosync
         gateways = [gateway.state(ledger) for gateway in self._members]
-        source = autosync.state(following=fleet.mode == "following") if autosync else None
+        source = autosync.state(following=fleet.mode == "auto-sync") if autosync else None
         findings = findings_of(
             without(self.options.ignore, reconciler.check.findings),
             gateways,
@@ -171,6 +171,7 @@ class Engine:
             revisions=tuple(reversed(ledger.revisions)),
             events=journal.events,
             rollout=rollout,
+            other_rollout=None if self._applier.busy or journal.abandoned else ledger.intent,
             write_refusal=f"{refusal.message} {refusal.hint}" if refusal else None,
             generation=ledger.generation,
             held=ledger.held,

@@ -9,11 +9,11 @@ from engine.config.finding import Finding
 from engine.config.kinds import kind_of
 from engine.config.patch import with_values
 from engine.fleet import ControllerHealth, Fleet, Pod
-from engine.history.ledger import Event, Held, Pause, Revision
+from engine.history.ledger import Event, Held, Intent, Pause, Revision
 
 Health = Literal["healthy", "not-ready", "degraded", "unreachable", "unauthorized"]
 Sync = Literal["in-sync", "pending", "fallback", "drifted", "empty", "unknown"]
-Mode = Literal["read-only", "managed", "standby", "watching", "keeping", "following"]
+Mode = Literal["read-only", "managed", "standby", "manual", "auto-refill", "auto-sync"]
 Result = Literal["applied", "unchanged", "rejected", "rolled-back", "skipped", "failed"]
 DeliveryState = Literal["waiting", "sending", "probing"] | Result
 Phase = Literal["sending", "verifying", "baking", "held", "rolling-back", "done"]
@@ -326,6 +326,8 @@ class Snapshot:
     """None with no controller, and until it has been read."""
     next_rollout: str | None = None
     """What live sync, in any process, rolls out when the fleet is resumed."""
+    other_rollout: Intent | None = None
+    """The rollout that another process is running now."""
     shares_history: bool = False
     held: tuple[Held, ...] = ()
     """The first of the `held_count` files and entities that isolation holds back."""

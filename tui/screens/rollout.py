@@ -1,4 +1,4 @@
-"""A rollout as it lands: its stages, each gateway's progress, and the keys that steer it."""
+"""A rollout: its stages, each gateway's progress, and the keys that steer it."""
 
 from collections import Counter
 from collections.abc import Awaitable, Callable
@@ -9,7 +9,8 @@ from textual.binding import Binding
 
 from engine.config.finding import errors
 from engine.errors import KongtuiError
-from engine.sync.views import Delivery, GatewayView, RolloutView, StageTraffic
+from engine.history.ledger import Event, Intent
+from engine.sync.views import Delivery, GatewayView, RolloutView, Snapshot, StageTraffic
 from tui import words
 from tui.keys import key, keymap
 from tui.screens.dialogs import Confirm
@@ -99,6 +100,27 @@ def _told(stage: StageTraffic) -> str:
     return f"inconclusive, {stage.message}" if stage.verdict == "inconclusive" else stage.message
 
 
+def _seen_from_here(other: Intent, snapshot: Snapshot) -> RolloutView:
+    """Another process's rollout, as far as the gateways tell of it."""
+    deliveries = tuple(
+        Delivery(g.name, "applied" if g.revision == other.revision else "waiting", "")
+        for g in snapshot.gateways
+    )
+    return RolloutView("push", other.revision, (), "sending", None, deliveries)
+
+
+def _by_another(other: Intent) -> list[Line]:
+    text = f"{other.who} is rolling out r{other.revision} from another kongtui."
+    hint = "  To stop it from here, go back and pause the fleet, or revert."
+    return [words.said(("◌", "info"), text), *words.empty(hint)]
+
+
+def _last_ended(snapshot: Snapshot) -> Event | None:
+    """The newest rollout that has ended, in any process."""
+    writes = (e for e in snapshot.events if e.action in ("push", "revert", "edit"))
+    return next((e for e in writes if e.revision and e.outcome not in ("started", "held")), None)
+
+
 class RolloutScreen(FleetPage):
     TITLE = "Rollout"
     BINDINGS = keymap(
@@ -162,9 +184,29 @@ class RolloutScreen(FleetPage):
     def _rollout(self) -> RolloutView | None:
         if self._result:
             return self._result if isinstance(self._result, RolloutView) else None
-        live = self.snapshot.rollout
-        # Until ours begins, the snapshot still holds the one before.
-        return None if self._start and live and live.phase == "done" else live
+        if other := self._other:
+            return _seen_from_here(other, self.snapshot)
+        own = self.snapshot.rollout
+        if not own or own.phase != "done":
+            return own
+        if self._start:  # Until ours begins, the snapshot still holds the one before.
+            return None
+        last = _last_ended(self.snapshot)
+        return None if last and (last.action, last.revision) != (own.kind, own.revision) else own
+
+    @property
+    def _other(self) -> Intent | None:
+        return None if self._start else self.snapshot.other_rollout
+
+    def _without_rollout(self) -> list[Line]:
+        if isinstance(self._result, KongtuiError):
+            return words.failure(self._result)
+        if self._start:
+            return words.loading("Starting")
+        if last := _last_ended(self.snapshot):
+            text = f"No rollout is under way. The last one was by {last.who}:"
+            return [*words.empty(text), words.event_line(last)]
+        return words.empty("There has been no rollout yet.")
 
     def _live(self, cell: Callable[[GatewayView], Line]) -> Callable[[Delivery], Line]:
         """How the gateway is now, which is what a bake is for."""
@@ -176,25 +218,26 @@ class RolloutScreen(FleetPage):
         return [(stages[delivery.stage or 0], "dim")] if known else []
 
     def draw(self) -> None:
-        rollout, result = self._rollout, self._result
+        rollout, other = self._rollout, self._other
+        self._table.display = rollout is not None
         if rollout is None:
-            failed = isinstance(result, KongtuiError) and words.failure(result)
             self._head.name_as("Rollout")
-            self._head.show(failed or words.loading("Starting"))
+            self._head.show(self._without_rollout())
+            self._foot.display = False
             self._table.show(())
             return
         number = f" r{rollout.revision}" if rollout.revision else ""
-        self._head.name_as(
-            f"Revert to{number}"
-            if rollout.kind == "revert"
-            else f"{rollout.kind.capitalize()}{number}"
-        )
+        title = "Revert to" if rollout.kind == "revert" else rollout.kind.capitalize()
+        self._head.name_as(("Rollout of" if other else title) + number)
         states = Counter[str](d.state for d in rollout.deliveries)
         total = len(rollout.deliveries)
         tone: Tone = "info" if rollout.phase != "done" else "good" if rollout.ok else "bad"
         bar = _bar(total - sum(states[s] for s in _OPEN), total, self.size.width // 4, tone)
         tally: list[Line] = [[(f"{states[s]:,} {s}", _STATES[s][1])] for s in _ORDER if s in states]
-        lines = [_phase(rollout, self.snapshot.time), _stages(rollout), join([bar, *tally], "  ")]
+        lines = (
+            _by_another(other) if other else [_phase(rollout, self.snapshot.time), _stages(rollout)]
+        )
+        lines.append(join([bar, *tally], "  "))
         lines += map(words.finding_line, errors(rollout.findings)[:3])
         probes = [finding for finding in rollout.findings if finding.rule == "probe-failed-before"]
         lines += [*_traffic(rollout), *map(words.finding_line, probes[:2])]
@@ -214,6 +257,8 @@ class RolloutScreen(FleetPage):
             return super().why_not(action)
         if rollout is None or rollout.phase == "done":
             return "No rollout is under way."
+        if self._other:
+            return "Only the kongtui that started this rollout can steer it."
         if rollout.phase == "rolling-back":
             return "It is being rolled back already."
         if "hold" in action and rollout.phase == "held":
@@ -223,9 +268,10 @@ class RolloutScreen(FleetPage):
         return None
 
     def offers(self, binding: Binding) -> bool:
-        over = self._result or (self._rollout and self._rollout.phase == "done")
+        rollout = self._rollout
+        over = self._result or (rollout.phase == "done" if rollout else not self._start)
         if binding.action.startswith("steer"):
-            return not over
+            return not (over or self._other)
         return binding.show or (binding.action == "open" and bool(over))
 
     def copied(self) -> str:

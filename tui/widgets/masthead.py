@@ -9,12 +9,12 @@ from tui.widgets.prose import Prose
 from tui.words import span_of
 
 MODES: dict[Mode, tuple[Tone, str]] = {
-    "read-only": ("info-badge", "Only GET requests leave this process."),
-    "managed": ("warn-badge", "Another controller writes this fleet's config."),
-    "standby": ("badge", "Another kongtui leads; this one waits."),
-    "watching": ("badge", "Nothing is written until you confirm it."),
-    "keeping": ("good-badge", "Empty and pending gateways are filled."),
-    "following": ("good-badge", "The fleet is kept, and each change of the source rolls out."),
+    "read-only": ("info-badge", "kongtui changes nothing. It sends only GET requests."),
+    "managed": ("warn-badge", "A controller writes this fleet's config, and kongtui does not."),
+    "standby": ("badge", "Another kongtui is the leader. This one waits."),
+    "manual": ("badge", "Nothing is written until you confirm it."),
+    "auto-refill": ("good-badge", "Empty and pending gateways get their config automatically."),
+    "auto-sync": ("good-badge", "As AUTO-REFILL, and each change of the source rolls out."),
 }
 FROZEN_SECONDS = 5
 

@@ -111,11 +111,11 @@ def managed(write: Write, fleet: FleetState) -> Refused | None:
 
 
 def not_in_charge(write: Write, fleet: FleetState) -> Refused | None:
-    if not write.unasked or fleet.mode in ("keeping", "following"):
+    if not write.unasked or fleet.mode in ("auto-refill", "auto-sync"):
         return None
-    if fleet.mode == "watching" and write.plan.kind == "refill" and fleet.pushing:
+    if fleet.mode == "manual" and write.plan.kind == "refill" and fleet.pushing:
         return None
-    return Refused(f"kongtui is now {fleet.mode}")
+    return Refused(f"kongtui is now in {fleet.mode} mode")
 
 
 def unrecognised(write: Write, fleet: FleetState) -> Refused | None:

@@ -33,7 +33,7 @@ class Activity:
 
 
 def alerts_of(snapshot: Snapshot, fleet: FleetState, activity: Activity) -> tuple[Alert, ...]:
-    doubtful = activity.doubtful and snapshot.mode in ("keeping", "following")
+    doubtful = activity.doubtful and snapshot.mode in ("auto-refill", "auto-sync")
     found = [
         *([Alert("error", snapshot.write_refusal or "")] if fleet.superseded else ()),
         *_own_troubles(snapshot, fleet.ledger, activity),
@@ -101,7 +101,7 @@ def _config(snapshot: Snapshot, ledger: Ledger, source: SourceState | None) -> I
                 text = f"Conflict: {text}"
         yield Alert("error", text, "conflicts", first.place)
     elif source and source.held:
-        yield Alert("error", f"Live sync holds back: {source.held}", "push")
+        yield Alert("error", f"Auto-sync holds back: {source.held}", "push")
     elif bad := barred_source(ledger, digest):
         text = f"The source is r{bad.number}, which was {bad.outcome}; only a push sends it again"
         yield Alert("info", text, "push")

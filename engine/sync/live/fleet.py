@@ -58,10 +58,10 @@ class LiveFleet:
         if self._members.managed:
             return "managed"
         if not (self.keeps and self.started) or self.ending or self.superseded:
-            return "watching"
+            return "manual"
         if self.candidacy and not self.candidacy.leading:
             return "standby"
-        return "following" if self.follows else "keeping"
+        return "auto-sync" if self.follows else "auto-refill"
 
     def state(self) -> FleetState:
         ledger = self._journal.ledger

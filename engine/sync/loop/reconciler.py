@@ -111,13 +111,13 @@ class Reconciler:
         doubted = self.fleet.doubtful
         self.fleet.recognise()
         state = self.fleet.state()
-        keeps = state.mode in ("keeping", "following")
+        keeps = state.mode in ("auto-refill", "auto-sync")
         if keeps and self.fleet.doubtful and not doubted:
             text = f"{UNRECOGNISED} Nothing is written until you push."
             self.tasks.start("doubt", self.journal.log, "refill", "held", text)
         if self.autosync and state.mode == "standby":
             self.autosync.change()  # So that a new leader knows what the old one did.
-        if self.autosync and state.mode == "following" and not rolling:
+        if self.autosync and state.mode == "auto-sync" and not rolling:
             rolling = self.autosync.tick(
                 self.tasks, ready=self.members.settled and state.recognised
             )
@@ -127,7 +127,7 @@ class Reconciler:
             self.tasks.start("recover", self._recover)
         if keeps and state.recognised:
             self.refill.tick(self.tasks, state, rolling=rolling)
-        elif state.mode == "watching" and state.pushing and state.recognised:
+        elif state.mode == "manual" and state.pushing and state.recognised:
             self.refill.tick(self.tasks, state, rolling=True, only=state.pushing)
         self.check.forget_outdated()
         if self.fleet.started and not rolling and self.check.due:

@@ -150,7 +150,7 @@ def test_a_team_shares_history_and_pauses(kongtui, kube, spare, file):
     add(kube, spare.servers[0])
     kongtui.json("push", "-f", save(file, shop()), "--yes", "-m", "from my laptop")
     with kongtui.background("run", "-f", file) as run:
-        run.said("following: ")
+        run.said("auto-sync: ")
         kongtui.json("status", "--state", "cluster")
         run.said("history is in Secret")
         other = teammate(kongtui, "other")

@@ -31,10 +31,10 @@ async def test_another_fleet_is_only_watched_with_its_own_settings(folder, kube)
             for name, source in (("billing", None), ("shop", "shop.yaml")):
                 await switch(ui, name)
                 await ui.polls(8)
-                assert (ui.app.snapshot.mode, ui.app.snapshot.source) == ("watching", source)
+                assert (ui.app.snapshot.mode, ui.app.snapshot.source) == ("manual", source)
             await ui.see(f"shop-eu ({kube.namespace}/shop)")
             await switch(ui, "edge")
-            await ui.wait(lambda: ui.app.snapshot.mode == "following")
+            await ui.wait(lambda: ui.app.snapshot.mode == "auto-sync")
         assert posts(billing.gateway, shop.gateway) == sent
 
 

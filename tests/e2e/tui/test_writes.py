@@ -1,7 +1,10 @@
 """Push, revert, pause and steering, by keys alone."""
 
+import asyncio
+
 from engine.options import RolloutOptions
-from tests.e2e.tui.driver import GOOD, WITH_REALM, WRONG, console, paths, running
+from engine.sync.session import Session
+from tests.e2e.tui.driver import GOOD, WITH_REALM, WRONG, console, options_for, paths, running
 
 
 def writes(ui):
@@ -48,7 +51,7 @@ async def test_nothing_is_written_until_the_plan_is_confirmed(folder):
         await ui.press("space", "enter")
         await ui.see("The example, before and after")
         await ui.press("y", "escape", "n")
-        await ui.see("WATCHING", "GATEWAY")
+        await ui.see("MANUAL", "GATEWAY")
         assert writes(ui) == [0, 0]
 
         await ui.press("p")
@@ -58,7 +61,7 @@ async def test_nothing_is_written_until_the_plan_is_confirmed(folder):
         await ui.confirm()
         assert writes(ui) == [1, 1]
         await ui.press("h")
-        await ui.see("KEEPING", "new path")
+        await ui.see("AUTO-REFILL", "new path")
 
 
 async def test_a_plan_that_a_push_has_overtaken_is_closed_until_it_is_made_again(folder):
@@ -142,6 +145,31 @@ async def test_a_baking_rollout_is_promoted_and_aborted(folder):
         await ui.press("a", "y")
         await ui.see("2 rolled-back", "enter fleet")
         assert changed() == 0
+
+
+async def test_the_rollout_screen_shows_the_newest_rollout_of_any_process(folder):
+    async with console(folder, running(GOOD), running(GOOD), source=WRONG) as ui:
+        await ui.press("p")
+        await ui.confirm()
+        await ui.press("R")
+        await ui.see("r2 landed")
+
+        slowly = RolloutOptions(bake=600, wave=1)
+        session = Session(options_for(folder, ui.servers, WITH_REALM, rollout=slowly))
+        await session.connect()
+        other = await session.open(session.choose())
+        try:
+            await other.poll()
+            pushing = asyncio.create_task(other.apply(await other.plan_push(())))
+            await ui.see("is rolling out r3 from another kongtui", "1 applied 1 waiting")
+            assert "r2 landed" not in ui.text
+            await ui.press("a")
+            await ui.see("Only the kongtui that started this rollout")
+            other.steer("abort")
+            await pushing
+        finally:
+            await session.close()
+        await ui.see("No rollout is under way", "r3 was rejected")
 
 
 async def test_conflicts_are_shown_while_a_followed_change_rolls_out(folder):

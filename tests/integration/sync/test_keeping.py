@@ -186,14 +186,14 @@ async def test_the_plain_console_writes_nothing_until_a_confirmed_write_and_then
     engine = await bench.live(shop(), sync=False)
     assert (await bench.alert(engine, "has not been pushed")).remedy == "push"
     await bench.polls(a)
-    assert (engine.mode, posts(a, b)) == ("watching", [0, 0])
+    assert (engine.mode, posts(a, b)) == ("manual", [0, 0])
 
     await engine.apply(await engine.plan_push())
     bench.edit(shop("/new"))
     await bench.alert(engine, "differs from r1")
     b.restart()
     await until(lambda: routes_on(b))
-    assert (engine.mode, routes_on(a), routes_on(b)) == ("keeping", ["orders"], ["orders"])
+    assert (engine.mode, routes_on(a), routes_on(b)) == ("auto-refill", ["orders"], ["orders"])
 
 
 async def test_a_refill_outlasts_a_spell_of_500s(bench):

@@ -33,7 +33,7 @@ def gateway(name="one", **changes):
 
 def fleet(**changes):
     facts = {"now": 10.0, "fleet": Fleet("id", "edge", ()), "ledger": ledger(), "paused": ()}
-    facts |= {"mode": "following", "recognised": True, "pushing": frozenset(), "superseded": False}
+    facts |= {"mode": "auto-sync", "recognised": True, "pushing": frozenset(), "superseded": False}
     return FleetState(**facts | changes)
 
 
@@ -65,7 +65,7 @@ REFUSALS = [
     (BOTH, {}, {"superseded": True}, "history has moved"),
     (BOTH, {}, {"fleet": MANAGED}, "kic manages"),
     (BOTH, {"unasked": True}, {"mode": "standby"}, "now standby"),
-    (BOTH, {"unasked": True, "plan": refill()}, {"mode": "watching"}, "now watching"),
+    (BOTH, {"unasked": True, "plan": refill()}, {"mode": "manual"}, "in manual mode"),
     (BOTH, {"unasked": True}, {"recognised": False}, "never seen"),
     (BOTH, {"unasked": True, "plan": refill()}, {"recognised": False}, "never seen"),
     (["start"], {"plan": push(findings=(GUARD,))}, {}, "would delete"),
@@ -103,7 +103,7 @@ IN_A_FREEZE = {"plan": push(lifts=(PAUSE,), pause=PAUSE)}
     [
         *((stage, {"unasked": True}, {}) for stage in ("start", "send", "undo", "restore")),
         ("send", {"force": True}, {"fleet": MANAGED}),
-        ("start", {}, {"recognised": False, "mode": "watching"}),
+        ("start", {}, {"recognised": False, "mode": "manual"}),
         ("start", {"plan": push(findings=(GUARD,)), "allow_deletes": True}, {}),
         ("start", {"plan": push(barred=REJECTED)}, {"ledger": ledger(REJECTED)}),
         ("start", IN_A_FREEZE | {"resume": True}, {"ledger": ledger(pause=PAUSE)}),
