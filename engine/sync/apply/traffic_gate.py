@@ -199,8 +199,8 @@ class TrafficGate:
     async def _measurable(self, gateways: Sequence[Gateway]) -> list[Meter]:
         meters = [self._scraper.meter(gateway) for gateway in gateways]
         # The last look of the stage before has just read most of them.
-        old = asyncio.get_running_loop().time() - _LOOK
-        await self._read([m for m in meters if not m.latest or m.latest.at < old], now=True)
+        recently = asyncio.get_running_loop().time() - _LOOK
+        await self._read([m for m in meters if not m.was_read_since(recently)], now=True)
         return [meter for meter in meters if self._scraper.is_fresh(meter)]
 
     async def _read(self, meters: Iterable[Meter], *, now: bool) -> None:

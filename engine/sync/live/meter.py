@@ -4,6 +4,8 @@ import asyncio
 import time
 from collections import deque
 from dataclasses import dataclass
+from itertools import groupby
+from operator import attrgetter
 
 from engine.kong.admin import LARGE_REPLY
 from engine.kong.failures import GatewayError
@@ -105,6 +107,8 @@ class Meter:
             return "It has neither an Admin API nor a Status API. Set status_listen."
         if gateway.failure:
             return f"It does not answer: {gateway.failure.message}."
+        if self.coverage == "none" and gateway.empty:
+            return "It has no config."
         if self.coverage in ("none", "off"):
             return HINTS[self.coverage]
         if self.problem or (self.latest and not self.counts):
@@ -117,11 +121,18 @@ class Meter:
     def unwatched_rest(self) -> float:
         return self._cost / UNWATCHED_SHARE
 
+    def was_read_since(self, moment: float) -> bool:
+        """And on the config that it has now."""
+        latest, key = self.latest, self.gateway.last_config_key
+        return bool(latest and latest.at >= moment and key in (None, latest.config_key))
+
     def since_change(self, seconds: float = KEPT_SECONDS) -> Window | None:
-        """Its last `seconds` or a little more, but only on the config that it has now."""
-        latest = self.latest
-        same = [r for r in self.readings if latest and r.config_key == latest.config_key]
-        return window_of(_start(same, seconds), latest)
+        """Its last `seconds` or a little more, but not from before its config last changed.
+
+        After a rollback, readings from before the bad config have the same key as the newest.
+        """
+        runs = [list(run) for _, run in groupby(self.readings, attrgetter("config_key"))]
+        return window_of(_start(runs[-1], seconds), self.latest) if runs else None
 
     def forget(self) -> None:
         self.readings, self.recent, self.state = [], None, None

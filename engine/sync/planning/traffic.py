@@ -119,7 +119,9 @@ async def _view(name: str, found: Mapping[Meter, Window | None]) -> TrafficView:
         measured=tuple(meter.gateway.name for meter in measured),
         unmeasured={m.gateway.name: m.why_unknown for m in found if m not in measured},
         partial=_LOSSY if any(window.lossy for window in windows) else HINTS["some"] * some_routes,
-        metrics_off=any(meter.coverage in ("none", "off", "some") for meter in found),
+        metrics_off=any(
+            m.coverage in ("none", "off", "some") for m in found if not m.gateway.empty
+        ),
         routes=await asyncio.to_thread(routes_of, windows) if large else routes_of(windows),
         unrouted=max(sum(w.uncounted / w.seconds for w in windows), 0) if complete else None,
         margin=sum(window.margin / window.seconds for window in windows),

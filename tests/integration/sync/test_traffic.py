@@ -178,6 +178,21 @@ async def test_an_alert_names_the_revision_and_ends_with_the_revert(bench):
         await until(lambda: all(view.revision == 1 for view in shown().gateways) and calm())
 
 
+async def test_the_errors_of_a_rolled_back_change_do_not_excuse_its_next_try(bench):
+    gateways = await fleet(bench, "3.9")
+    engine = await bench.ready(counted(orders=9), **GATE)
+    async with under_load(gateways):
+        tries = [await engine.apply(await engine.plan_push()) for _ in range(2)]
+    assert [verdicts(outcome) for outcome in tries] == [["failed"], ["failed"]]
+    assert tries[1].traffic[0].routes[0].baseline_share == 0
+
+
+async def test_an_empty_gateway_is_not_said_to_lack_the_plugin(bench):
+    await bench.gateways("3.9")
+    view, _ = await (await bench.ready()).traffic.measure(60)
+    assert (list(view.unmeasured.values()), view.metrics_off) == (["It has no config."], False)
+
+
 async def test_errors_that_began_before_the_console_did_are_an_alert_too(bench):
     gateways = await fleet(bench, "3.9", config=counted(orders=9))
     async with under_load(gateways):
