@@ -28,6 +28,8 @@ class Effect:
     gateways: tuple[str, ...] = ()
     consumers: tuple[str, ...] = ()
     """If the example is sent by a consumer: all of those that it stands for."""
+    reopens: bool = False
+    """It ends a maintenance, and the request reached the backend before that too."""
 
     @property
     def routes(self) -> tuple[str | None, str | None]:
@@ -71,6 +73,10 @@ class Impact:
 
     def of(self, *kinds: str) -> tuple[Effect, ...]:
         return tuple(effect for effect in self.effects if effect.kind in kinds)
+
+    def risks(self, *kinds: str) -> "Impact":
+        """With only the effects of these kinds that need an operator's consent."""
+        return replace(self, effects=tuple(e for e in self.of(*kinds) if not e.reopens))
 
     def may_hide(self, *kinds: str) -> bool:
         """Whether effects of these kinds may be missing."""

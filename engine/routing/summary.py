@@ -53,6 +53,8 @@ def row(impact: Impact, effect: Effect, *alike: Effect) -> Row:
         notes.append(f"{len(effect.consumers):,} consumers")
     if not (effect.before.certain and effect.after.certain):
         notes.append("not certain")
+    if effect.reopens:
+        notes.append("as before the maintenance")
     routes = {each.before.route for each in (effect, *alike)}
     if rates := [impact.rates[route] for route in routes if route and route in impact.rates]:
         rate = sum(rates)
@@ -77,7 +79,7 @@ def _cause(effect: Effect) -> object:
         return after.route if before.route != after.route else origin_of(after)
     if effect.kind == "rewritten":
         return _plugin_changes(before, after)
-    return before.guard, after.status, after.guard, effect.request.consumer
+    return before.guard, after.status, after.guard, effect.request.consumer, effect.reopens
 
 
 def change_of(before: Answer, after: Answer) -> tuple[str, str]:

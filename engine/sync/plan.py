@@ -1,7 +1,7 @@
 """A write as it is shown before it is confirmed, and other comparisons."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Literal
 
 from engine.config.diff import Change
@@ -104,10 +104,8 @@ class Step:
 def denial(impact: Impact, kinds: Sequence[str]) -> Refused | None:
     """Why `--deny` refuses a change, if it does."""
     hint = "Nothing was sent. Correct the change, or allow it with --deny none."
-    if effects := impact.of(*kinds):
-        return Refused(
-            f"--deny forbids this change: {summary.tally(replace(impact, effects=effects))}.", hint
-        )
+    if tally := summary.tally(impact.risks(*kinds)):
+        return Refused(f"--deny forbids this change: {tally}.", hint)
     if impact.may_hide(*kinds):
         return Refused("--deny forbids a change whose impact is not complete.", hint)
     return None

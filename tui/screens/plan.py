@@ -11,7 +11,6 @@ from engine.config.finding import errors, worst_first
 from engine.errors import KongtuiError
 from engine.history.held import held_line
 from engine.routing import summary
-from engine.routing.effects import Impact
 from engine.sync.plan import Plan
 from engine.sync.words import count
 from tui import journeys, words
@@ -239,7 +238,7 @@ class PlanScreen(FleetPage):
     async def action_confirm(self) -> None:
         plan, fleet = self._plan, self.snapshot.fleet
         assert plan
-        exposed = Impact(plan.impact.of("exposed"), hide=plan.impact.hide)
+        exposed = plan.impact.risks("exposed")
         if not (plan.guards or exposed.effects):
             await self._apply(plan)
             return

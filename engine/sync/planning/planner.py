@@ -21,6 +21,7 @@ from engine.sync.planning.check import StandingCheck
 from engine.sync.planning.edit import EditPlanner
 from engine.sync.planning.impact import UNCHECKED, impact_of_steps
 from engine.sync.planning.isolation import Isolator
+from engine.sync.planning.maintenance import with_reopened
 from engine.sync.planning.push import PushPlanner
 from engine.sync.planning.resume import ResumePlanner
 from engine.sync.planning.revert import RevertPlanner
@@ -110,6 +111,7 @@ class Planner:
             steps = [await self.steps.unless_there(step, plan.config) for step in plan.steps]
             plan = replace(plan, steps=tuple(steps))
         impact = UNCHECKED if plan.blocked else await impact_of_steps(plan.steps)
+        impact = await with_reopened(self.journal, plan, impact)
         findings = without(self.ignore, plan.findings)
         plan = replace(plan, impact=impact, deny=self.deny, findings=findings)
         if self.auto_probes and plan.staged:

@@ -48,7 +48,12 @@ async def test_the_browser_disables_a_plugin_and_puts_a_route_into_maintenance(f
         await pick(ui, "key-auth route", 3)
         await ui.see("d disable")
         await ui.press("d")
-        await ui.confirm()
+        await ui.see("y yes")
+        await ui.press("y")
+        await ui.see("This takes a guard away")
+        await ui.press(*"expose", "enter")
+        await ui.see("enter fleet")
+        await ui.press("enter")
         assert [row["enabled"] for row in rows(ui, "plugins")] == [False]
         await pick(ui, "/orders", 2)
         await ui.press("m")
@@ -59,6 +64,7 @@ async def test_the_browser_disables_a_plugin_and_puts_a_route_into_maintenance(f
         await pick(ui, "/orders", 2)
         await ui.see("i end maintenance")
         await ui.press("i")
+        await ui.see("as before the maintenance")
         await ui.confirm()
         assert len(rows(ui, "plugins")) == 1
 

@@ -151,6 +151,35 @@ async def test_maintenance_adds_a_plugin_that_goes_with_its_end_or_its_route(ben
     assert (plugins_on(gateway), await overrides(bench)) == ({}, [])
 
 
+@BOTH_MODES
+@pytest.mark.parametrize("loses_its_guard", [False, True])
+async def test_the_end_of_maintenance_exposes_only_what_was_guarded_before(
+    bench, profiles, loses_its_guard
+):
+    await bench.gateways(*profiles)
+    consumers = [{"username": "app", "keyauth_credentials": [{"key": "app-key-0123"}]}]
+    await bench.push(shop("/a", plugins=[{"name": "key-auth"}], consumers=consumers))
+    await edit(bench, Maintenance("route/a"))
+    engine = await bench.ready(deny=("exposed",))
+    undo = await engine.plan_revert()
+    assert (undo.impact.worst, undo.refusal) == ("exposed", None)
+    plugins = [] if loses_its_guard else [{"name": "key-auth"}]
+    assert (await bench.push(shop("/a", port=81, plugins=plugins, consumers=consumers))).ok
+    engine = await bench.ready(deny=("exposed",))
+    plan = await engine.plan_edit(PutBack("route/a"))
+    assert (plan.impact.worst, bool(plan.refusal)) == ("exposed", loses_its_guard)
+
+
+async def test_a_route_that_the_source_closes_is_exposed_by_an_edit_that_opens_it(bench):
+    await bench.gateways("3.9")
+    config = shop("/a")
+    await bench.push(config)
+    config["services"][0]["routes"][0]["plugins"] = [{"name": "request-termination"}]
+    await bench.push(config)
+    plan = await (await bench.ready(deny=("exposed",))).plan_edit(PutBack("route/a"))
+    assert "1 exposed" in plan.refusal.message
+
+
 async def test_metrics_can_be_turned_on_in_a_mixed_fleet(bench):
     new, old = await bench.gateways("3.9", "2.8")
     await bench.push(shop())
