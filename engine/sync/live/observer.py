@@ -117,6 +117,8 @@ class Observer:
             gateway.owned = None  # What it held a while ago says nothing of now.
             raise
         await self._journal.refresh()
+        if all(g.owned and not self._recorder.unread(g) for g in self._members if g.writable):
+            self._recorder.gaps.close()
 
     async def assess(self, gateway: Gateway) -> None:
         ledger, config_key, node = self._journal.ledger, gateway.config_key, gateway.node

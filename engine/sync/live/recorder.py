@@ -163,7 +163,7 @@ class Recorder:
             if config_key in (await self._journal.refresh()).hashes or not self.unread(gateway):
                 return
             digest = await self._equal_revision(gateway, config)
-            digest = digest or (await self.file(gateway, config)).digest
+            digest = digest or (await self._file(gateway, config)).digest
             assert digest
             await self._journal.update(lambda ledger: ledger.remember(config_key, digest))
 
@@ -182,8 +182,8 @@ class Recorder:
                 return candidate
         return None
 
-    async def file(self, gateway: Gateway, config: Config) -> Revision:
-        """Store a config as an observed revision of this gateway."""
+    async def _file(self, gateway: Gateway, config: Config, *, changed: bool = True) -> Revision:
+        """Store a config as an observed revision. `changed`: someone else has just made it."""
         journal, database = self._journal, gateway.database
         ledger = await journal.refresh()
         known = _observed_as(ledger, config.digest, database)
@@ -194,11 +194,13 @@ class Recorder:
         config = Config(config, owner=config.owner, from_env=journal.from_env)
         config = await self._secrets.noted_in(config)
         await asyncio.to_thread(lambda: config.digest)
-        draft = journal.draft(config, f"seen on {gateway.name}")
+        origin = f"seen on {gateway.name}" + ("" if changed else " before a write")
+        draft = journal.draft(config, origin)
         draft = replace(draft, author="unknown", noticed_by=journal.who)
         series = await self._series(database, config)
         draft = replace(draft, databases=(database,) if database else (), series=series)
-        draft = await self.described(draft, config)
+        if changed:
+            draft = await self.described(draft, config)
         await journal.save(config)
         digest = config.digest
 
@@ -209,7 +211,7 @@ class Recorder:
             return known or ledger.add(draft)
 
         revision = await journal.update(add)
-        if not known and revision.time == draft.time:  # Or another kongtui has told it.
+        if changed and not known and revision.time == draft.time:  # Or another kongtui has told it.
             await self.announce(revision, [gateway])
         await self.tidy()
         return revision
@@ -238,7 +240,7 @@ class Recorder:
         adopts = ours is None or (len(before), before.owner) != (len(ours), ours.owner)
         torn = gateway.database in self._journal.ledger.half_written
         if not torn and (adopts or not any(revision.pushed for revision in known)):
-            await self.file(gateway, before)
+            await self._file(gateway, before, changed=not adopts)
 
     async def note_refusal(self, gateway: Gateway, config: Config, status: int, said: str) -> None:
         """A 400 holds for the whole profile, unless a peer shows that the profile can take it."""

@@ -44,6 +44,9 @@ def test_an_exact_copy_is_adopted_and_can_then_be_changed(kongtui, kong, file):
     assert adopted["gateways"][0]["result"] == "applied"
     assert [row["tags"] for row in kong.tables["routes"].values()] == [[OWNED], [OWNED]]
     assert kongtui.json("status").all_of("sync") == ["in-sync"]
+    history = kongtui.json("history", "--events").json
+    assert [event["text"] for event in history["events"] if "changed" in event["text"]] == []
+    assert {revision["gap"] for revision in history["revisions"]} == {None}
     assert "would change nothing" in kongtui.json("revert", "--yes", code=1).json["error"]
     push(kongtui, file, shop("/cart"))
     assert routes_on(kong) == ["cart"]
@@ -65,7 +68,7 @@ def test_status_and_diff_agree_after_a_change_of_owner_tags_is_reverted(kongtui,
     first = shop("/cart", _info={"select_tags": ["team-a"]})
     push(kongtui, file, first)
     push(kongtui, file, shop("/cart", _info={"select_tags": ["team-a", "prod"]}), "--adopt")
-    kongtui.json("revert", "--yes")
+    assert kongtui.json("revert", "--yes").json["findings"] == []
     assert [row["tags"] for row in kong.tables["routes"].values()] == [["team-a"]]
     assert kongtui.json("status").all_of("sync") == ["in-sync"]
     assert kongtui.json("diff", "-f", save(file, first)).json["changes"] == []

@@ -2,6 +2,7 @@
 
 import asyncio
 
+import httpx
 import pytest
 
 from engine.errors import Refused
@@ -126,3 +127,17 @@ async def test_cheap_reads_never_rest_and_dear_ones_keep_to_their_share(bench, m
     await bench.polls(gateway)
     assert bench.states(engine.snapshot()) == ["in-sync"]
     assert len(engine.snapshot().revisions) == 13
+
+
+async def test_a_database_that_was_watched_has_no_gap(bench):
+    (kong,) = await bench.gateways("3.9-postgres")
+    service = f"{bench.server(kong).url}/services/shop"
+    fields = {"host": "127.0.0.1", "tags": ["managed-by-kongtui"]}
+    async with httpx.AsyncClient(trust_env=False) as admin:
+        await admin.put(service, json=fields)
+        await bench.status()
+        engine = await bench.live(sync=False)
+        await bench.polls(kong)
+        await admin.put(service, json=fields | {"retries": 1})
+    await until(lambda: len(engine.snapshot().revisions) == 2)
+    assert engine.snapshot().revisions[0].gap == ""
