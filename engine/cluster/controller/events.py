@@ -9,7 +9,6 @@ from engine.cluster import objects
 from engine.cluster.api import Api, ApiError
 from engine.cluster.resources import Resource
 from engine.cluster.watch import Watch
-from engine.config.k8s import KubernetesObject
 
 APPLY_FAILED = "KongConfigurationApplyFailed"
 TRANSLATION_FAILED = "KongConfigurationTranslationFailed"
@@ -35,7 +34,7 @@ class Report:
 
     @property
     def object(self) -> str:
-        return str(KubernetesObject(self.kind, self.namespace, self.name))
+        return f"{self.kind} {'/'.join(filter(None, (self.namespace, self.name)))}"
 
     @property
     def gateway(self) -> str:
@@ -44,7 +43,7 @@ class Report:
 
 
 class Events:
-    """Watches all namespaces if the Role allows it: an Event is in its object's namespace."""
+    """Failures are written beside the faulty objects, so it watches every namespace if it may."""
 
     def __init__(self, api: Api, namespace: str) -> None:
         self._api = api

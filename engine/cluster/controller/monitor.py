@@ -1,4 +1,4 @@
-"""Reads the Events and the metrics of one fleet's controller."""
+"""Gathers what says how one fleet's controller is doing."""
 
 import asyncio
 import time
@@ -7,15 +7,14 @@ from dataclasses import replace
 
 from engine.cluster.api import Api
 from engine.cluster.controller.events import Events
-from engine.cluster.controller.failures import Facts
-from engine.cluster.controller.health import health_of
+from engine.cluster.controller.health import Facts, health_of
 from engine.cluster.controller.metrics import Scraper
 from engine.cluster.discovery import Writer
 from engine.errors import KongtuiError
 from engine.fleet import ControllerHealth
 
 _SCRAPED_PODS = 3
-"""Sidecars all read the same objects, so it is enough to read a few."""
+"""Sidecars all read the same objects, so a few of them speak for all."""
 _REST_AFTER_FAILURE = 30.0
 _WORST_FIRST = ("down", "failing", "degraded", "unknown", "healthy", "stopped")
 

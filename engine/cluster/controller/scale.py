@@ -24,7 +24,7 @@ def check_pausable(writer: Writer) -> None:
 
 
 async def scale(api: Api, workload: Workload, who: str | None) -> None:
-    """Scale to zero in the name of `who`, or back with None. One patch also sets the notes."""
+    """Hold a Deployment at zero for `who`, or with None let it go. Count and note move as one."""
     resource = Resource("deployments", workload.namespace, workload.name)
     for tries_left in reversed(range(_TRIES)):
         try:
