@@ -1,4 +1,4 @@
-"""The rules that every HTTP request follows, whatever carries it: read-only, and a size."""
+"""The rules that every HTTP request follows, on any transport: read-only, and a size limit."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -26,8 +26,13 @@ def require_allowed(method: str, *, read_only: bool) -> None:
         raise read_only_refusal()
 
 
+def seconds_in(retry_after: str | None) -> float | None:
+    """A Retry-After header. Kong and Kubernetes give whole seconds, never a date."""
+    return float(retry_after) if retry_after and retry_after.isdecimal() else None
+
+
 class Incoming:
-    """A reply as it arrives. Whatever carries it stops reading once a method returns False."""
+    """A reply as it arrives. The transport stops reading once a method returns False."""
 
     __slots__ = ("_chunks", "_room", "_unread", "headers", "status")
 

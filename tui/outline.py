@@ -6,7 +6,7 @@ from collections.abc import Container, Iterator
 from dataclasses import dataclass, field
 
 from engine.config.certificate import certificate_of, time_left
-from engine.config.edit import is_out, termination_of
+from engine.config.edit import is_disabled, termination_of
 from engine.config.k8s import kubernetes_object
 from engine.config.kinds import kind_of
 from engine.config.model import Entity
@@ -68,7 +68,7 @@ def outline(browsing: Browsing) -> list[Node]:
         if certificate := certificate_of(entity):
             name, full = certificate.title, f"{full} {' '.join(certificate.names)}"
             about = f"issued by {certificate.issuer}, {time_left(certificate.ends, time.time())}"
-        about += " drained" if entity.type == "targets" and is_out(entity) else ""
+        about += " drained" if entity.type == "targets" and is_disabled(entity) else ""
         about += (
             " answers by itself"
             if entity.type == "routes" and termination_of(config, entity)

@@ -21,7 +21,7 @@ from engine.cluster.kubeconfig import Context
 from engine.cluster.objects import Page, Status
 from engine.cluster.resources import Resource
 from engine.errors import BadInput, Unreachable
-from engine.http import new_client
+from engine.http import new_client, seconds_in
 
 T = TypeVar("T")
 Query = Mapping[str, str | int]
@@ -34,7 +34,7 @@ _THROTTLED = Backoff(first=1.0, longest=300.0)
 
 
 class ApiError(Unreachable):
-    """The server answered, and the answer is no."""
+    """The server answered with an error status."""
 
     def __init__(self, status: int, message: str, hint: str) -> None:
         super().__init__(message, hint)
@@ -96,7 +96,7 @@ class Api:
             await client.aclose()
 
     async def get(self, resource: Resource, shape: type[T], *, bare: bool = False) -> T | None:
-        """None if there is no such object. A `bare` one has its metadata only."""
+        """None if there is no such object. With `bare`, only its metadata is read."""
         try:
             response = await self.send("get", resource, bare=bare)
         except ApiError as error:
@@ -133,7 +133,7 @@ class Api:
         bare: bool = False,
         patience: float = 0.0,
     ) -> AsyncIterator[httpx.Response]:
-        """`verb` is RBAC's. `patience` is how long the server may rightly stay silent."""
+        """`verb` is RBAC's. `patience` is how long the server is expected to stay silent."""
         headers = [("Accept", _accept(verb, bare)), ("User-Agent", MANAGER)]
         if body is not None:
             kind = "merge-patch+json" if verb == "patch" else "json"
@@ -171,7 +171,9 @@ class Api:
         try:
             return msgspec.json.decode(data, type=shape)
         except msgspec.DecodeError as error:
-            message = f"{self.context.server} does not answer as Kubernetes does: {error}."
+            message = (
+                f"{self.context.server} does not answer like a Kubernetes API server: {error}."
+            )
             raise Unreachable(message, self._check()) from None
 
     def refusal(self, status: int, body: bytes, verb: str, resource: Resource) -> ApiError:
@@ -180,13 +182,13 @@ class Api:
             said = msgspec.json.decode(body, type=Status).message.rstrip(".")
         name = self.context.name
         if status == 401:
-            hint = f"Sign in again, and see that `kubectl --context {name} get pods` works."
+            hint = f"Sign in again, and check that `kubectl --context {name} get pods` works."
             return ApiError(status, f"The cluster refused the credentials of {name}.", hint)
         if status == 429:
             hint = "Try again later, or give a longer --interval."
             return ApiError(status, "The API server is busy, and answered 429.", hint)
         if status == 403 and "cannot impersonate" in said:
-            hint = "Ask for the `impersonate` verb, or take `as` out of the kubeconfig."
+            hint = "Ask for the `impersonate` verb, or remove `as` from the kubeconfig."
             return ApiError(status, f"The cluster refused to impersonate: {said}.", hint)
         # A quota or an admission policy answers 403 too, and no rule would help there.
         if status == 403 and (not said or " cannot " in said):
@@ -223,7 +225,7 @@ class Api:
             raise self.unreachable(error) from error
 
     async def _client(self, tls: ssl.SSLContext) -> httpx.AsyncClient:
-        """A new client certificate takes new connections. The last client may still be in use."""
+        """A new client certificate needs new connections. The last client may still be in use."""
         client = self._clients.pop(tls, None) or new_client(
             read_only=self._read_only, verify=tls, proxy=self.proxy
         )
@@ -231,11 +233,6 @@ class Api:
         if len(self._clients) > 2:
             await self._clients.pop(next(iter(self._clients))).aclose()
         return client
-
-
-def seconds_in(retry_after: str | None) -> float | None:
-    """Kubernetes gives whole seconds, never a date."""
-    return float(retry_after) if retry_after and retry_after.isdecimal() else None
 
 
 def _is_specific(error: BaseException) -> bool:

@@ -109,7 +109,7 @@ class Cluster:
             )
 
     async def resume_controller(self, fleet: Fleet) -> None:
-        """Restore the count that a pause noted. One that runs again only loses the note."""
+        """Restore the replicas from before the pause. If it runs, only drop the annotation."""
         writers = [w for w in self._discovery.writers(fleet) if w.controller.kind == "deployment"]
         paused = [writer for writer in writers if writer.controller.paused_by]
         for workload in {writer.workload for writer in paused or writers}:
@@ -155,7 +155,7 @@ class Cluster:
         return ClusterStore(self._api, *self._state(unnamed), heir=fleet.history_name)
 
     def leadership(self, fleet: Fleet, identity: str) -> AbstractAsyncContextManager[Claim]:
-        """Stand for leader until exit. Read `leading` before each write."""
+        """Take part in the leader election until exit. Read `leading` before each write."""
         namespace, name = self._state(fleet)
         return election(Claim(self._api, namespace, f"{name}-leader", identity))
 

@@ -42,8 +42,8 @@ class Kong:
 
 
 @dataclass(frozen=True, slots=True)
-class Feeder:
-    """An Ingress Controller."""
+class Kic:
+    """The settings of a Kong Ingress Controller (KIC)."""
 
     container: str
     services: tuple[Key, ...]
@@ -80,7 +80,7 @@ def read_kong(container: Container, namespace: str) -> Kong:
     )
 
 
-def read_feeder(container: Container, volumes: list[Volume], namespace: str) -> Feeder | None:
+def read_kic(container: Container, volumes: list[Volume], namespace: str) -> Kic | None:
     service = _option(container, "kong-admin-svc")
     urls = _option(container, "kong-admin-url")
     # Another image counts by its options, unless it is kongtui, which takes the same ones.
@@ -96,7 +96,7 @@ def read_feeder(container: Container, volumes: list[Volume], namespace: str) -> 
     local = any(host.startswith(_LOOPBACK) for host in hosts)
     metrics = re.search(r":(\d{1,5})$", _option(container, "metrics-bind-address") or ":10255")
     period = re.fullmatch(r"\d+(\.\d+)?", _option(container, "proxy-sync-seconds"))
-    return Feeder(
+    return Kic(
         container.name,
         tuple(services),
         local,

@@ -1,4 +1,4 @@
-"""Proving who we are to the API server, for as long as the process runs."""
+"""Authenticating to the API server, for as long as the process runs."""
 
 import asyncio
 import base64
@@ -23,7 +23,13 @@ _PAUSE = Backoff(first=1.0, longest=16.0)
 """The least time between two sign-ins, so that a thousand failing polls run a plugin once."""
 _EARLY = 10.0
 _TOKEN_FILE_AGE = 60.0
-_OWN_PROOF = {"token", "tokenFile", "username", "client-certificate", "client-certificate-data"}
+_OWN_CREDENTIALS = {
+    "token",
+    "tokenFile",
+    "username",
+    "client-certificate",
+    "client-certificate-data",
+}
 _LOADING = threading.Lock()  # The loader shares its temporary files between calls.
 
 
@@ -87,7 +93,7 @@ class Credentials:
 async def _sign_in(context: Context) -> Login:
     # As in kubectl, nothing secret is sent over plain HTTP.
     user = dict(context.user) if context.server.startswith("https:") else {}
-    if "exec" in user and not user.keys() & _OWN_PROOF:
+    if "exec" in user and not user.keys() & _OWN_CREDENTIALS:
         issued = await run_plugin(context)
         user = {
             "token": issued.token,
@@ -123,15 +129,15 @@ def _load(context: Context, user: Entry) -> Login:
                 for path in (found.ssl_ca_cert, found.cert_file, found.key_file)
             )
         tls = _tls(ca, cert, key, found.verify_ssl, found.tls_server_name)
-        proofs = [("Authorization", value.strip()) for value in found.api_key.values()]
-        headers = proofs[:1] + _impersonation(context.user)
+        tokens = [("Authorization", value.strip()) for value in found.api_key.values()]
+        headers = tokens[:1] + _impersonation(context.user)
         if not all(value.isascii() and value.isprintable() for _, value in headers):
             raise ValueError("a token or user name has characters that no header can carry")
     except (ConfigException, OSError, ValueError, TypeError, AttributeError) as error:
         reason = "a certificate or key is not valid" if isinstance(error, ssl.SSLError) else error
         message = f"The credentials of context {context.name} cannot be loaded: {reason}."
-        raise BadInput(message, "Mend the kubeconfig, or fetch a new one.") from None
-    method = "a token" if proofs else "a client certificate" if cert else "no credentials"
+        raise BadInput(message, "Fix the kubeconfig, or fetch a new one.") from None
+    method = "a token" if tokens else "a client certificate" if cert else "no credentials"
     return Login(headers, tls, method)
 
 

@@ -1,12 +1,12 @@
-"""From what the watches hold to fleets: who belongs together, and who else writes to them."""
+"""Groups the watched pods into fleets, and finds the controllers that write to each."""
 
 from collections import defaultdict
 from dataclasses import dataclass
 
 from engine.cluster.api import Api
-from engine.cluster.containers import SYNC_PERIOD, Feeder
-from engine.cluster.joining import selector_owner, service_owner
+from engine.cluster.containers import SYNC_PERIOD, Kic
 from engine.cluster.members import ControllerPod, Member, Spec, Workload
+from engine.cluster.naming import selector_owner, service_owner
 from engine.cluster.targets import target_of
 from engine.cluster.view import View
 from engine.cluster.watch import Key
@@ -25,16 +25,16 @@ class Writer:
     """When its Deployment was last scaled or edited."""
 
     @property
-    def feeder(self) -> Feeder | None:
-        return self.spec.feeder if self.spec else None
+    def kic(self) -> Kic | None:
+        return self.spec.kic if self.spec else None
 
     @property
     def period(self) -> float:
-        return self.feeder.period if self.feeder else SYNC_PERIOD
+        return self.kic.period if self.kic else SYNC_PERIOD
 
     @property
     def falls_back(self) -> bool:
-        return bool(self.feeder and self.feeder.falls_back)
+        return bool(self.kic and self.kic.falls_back)
 
 
 class Discovery:
@@ -66,17 +66,17 @@ class Discovery:
 
     def serves(self, writer: Writer, service: Key) -> bool:
         """Whether a Service leads to a controller's pods."""
-        return bool(writer.spec and self._fronts(service, writer.spec, "validation-webhook"))
+        return bool(writer.spec and self._selects(service, writer.spec, "validation-webhook"))
 
     def _build(self) -> list[Fleet]:
         ports = {key: port for s in self._view.slices.items.values() for key, port in s.items()}
         groups = self._group(ports)
         self._targets = {k: v for k, v in self._targets.items() if k in self._view.pods.items}
-        feeders = self._feeders()
+        kics = self._kics()
         fleets = []
         for owner, specs in sorted(self._specs.items()):
             fleet_id = f"{self._api.context.server}/{owner.namespace}/{owner.kind}/{owner.name}"
-            writers = self._writers[fleet_id] = self._writers_of(specs, feeders)
+            writers = self._writers[fleet_id] = self._writers_of(specs, kics)
             locked = any(spec.kong and spec.kong.wants_certificate for spec in specs)
             secrets = (writer.client_secret for writer in writers if locked)
             fleets.append(
@@ -107,10 +107,12 @@ class Discovery:
                 data_planes[kong.control_plane].add(key)
         self._specs |= {owner: [pods[key].spec for key in keys] for owner, keys in groups.items()}
         for service, keys in data_planes.items():
-            heads = [o for o, specs in self._specs.items() if self._heads(service, specs)]
-            for owner in heads:
+            owners = [
+                o for o, specs in self._specs.items() if self._is_control_plane(service, specs)
+            ]
+            for owner in owners:
                 groups[owner] |= keys
-            for owner in [o for o in groups if heads and o not in heads and groups[o] & keys]:
+            for owner in [o for o in groups if owners and o not in owners and groups[o] & keys]:
                 groups[owner] -= keys
                 if not groups[owner]:
                     self._specs.pop(owner, None)
@@ -148,13 +150,13 @@ class Discovery:
         self._targets[key] = member, port, target
         return target
 
-    def _heads(self, service: Key, specs: list[Spec]) -> bool:
+    def _is_control_plane(self, service: Key, specs: list[Spec]) -> bool:
         return any(
-            spec.kong and spec.kong.role != "data_plane" and self._fronts(service, spec, "cluster")
+            spec.kong and spec.kong.role != "data_plane" and self._selects(service, spec, "cluster")
             for spec in specs
         )
 
-    def _fronts(self, key: Key, spec: Spec, purpose: str) -> bool:
+    def _selects(self, key: Key, spec: Spec, purpose: str) -> bool:
         if key[0] != spec.workload.namespace:
             return False
         if (service := self._view.services.items.get(key)) and service.selector:
@@ -162,43 +164,43 @@ class Discovery:
         # With no selector to go by, trust the name that the chart gives such a Service.
         return key[1] == f"{spec.workload.name}-{purpose}"
 
-    def _feeders(self) -> list[tuple[Spec, Writer]]:
+    def _kics(self) -> list[tuple[Spec, Writer]]:
         """Controllers run while they have a pod, even a terminating one, or are due to get one."""
         deployed = {d.spec.workload: d for d in self._view.deployments.items.values()}
         live = {
-            (member.spec.workload, member.spec.feeder): member.spec
+            (member.spec.workload, member.spec.kic): member.spec
             for member in self._view.pods.items.values()
-            if member.spec.feeder
+            if member.spec.kic
         }
-        due = {(w, d.spec.feeder): d.spec for w, d in deployed.items() if d.spec.feeder}
+        due = {(w, d.spec.kic): d.spec for w, d in deployed.items() if d.spec.kic}
         pods: dict[Workload, list[ControllerPod]] = defaultdict(list)
         for _, member in sorted(self._view.pods.items.items()):
             if member.controller and not member.leaving:
                 pods[member.spec.workload].append(member.controller)
         found = []
-        for (workload, feeder), spec in (due | live).items():
+        for (workload, kic), spec in (due | live).items():
             deployment = deployed.get(workload)
-            running = (workload, feeder) in live or bool(deployment and deployment.replicas)
+            running = (workload, kic) in live or bool(deployment and deployment.replicas)
             if spec.kong:
-                controller = Controller("sidecar", feeder.container, running)
+                controller = Controller("sidecar", kic.container, running)
             else:
                 paused_by = deployment.paused_by if deployment else None
                 controller = Controller("deployment", str(workload), running, paused_by)
-            secret = feeder.client_secret and f"{workload.namespace}/{feeder.client_secret}"
+            secret = kic.client_secret and f"{workload.namespace}/{kic.client_secret}"
             changed = deployment.changed if deployment else 0.0
             own = tuple(pods[workload])
             found.append((spec, Writer(controller, workload, secret, spec, own, changed)))
         return found
 
-    def _writers_of(self, specs: list[Spec], feeders: list[tuple[Spec, Writer]]) -> list[Writer]:
+    def _writers_of(self, specs: list[Spec], kics: list[tuple[Spec, Writer]]) -> list[Writer]:
         workloads = {spec.workload for spec in specs}
         writers = [self._operator(w) for w in sorted(workloads) if w.kind == "dataplane"]
-        for source, writer in feeders:
-            assert source.feeder
-            beside = source.feeder.local and source.workload in workloads
-            services = source.feeder.services
+        for source, writer in kics:
+            assert source.kic
+            beside = source.kic.local and source.workload in workloads
+            services = source.kic.services
             if beside or any(
-                self._fronts(key, spec, "admin") for key in services for spec in specs
+                self._selects(key, spec, "admin") for key in services for spec in specs
             ):
                 writers.append(writer)
         return sorted(writers, key=lambda w: (not w.controller.running, not w.controller.paused_by))

@@ -1,4 +1,4 @@
-"""The way from a kubeconfig to the gateways' pods, one step at a time. Sends only GET."""
+"""Checks each step from a kubeconfig to the gateways' pods. Sends only GET."""
 
 import asyncio
 from collections.abc import AsyncIterator
@@ -42,11 +42,11 @@ async def examine(options: ClusterOptions, timeout: float) -> AsyncIterator[Step
             acting = f", acting as {context.user['as']}" if "as" in context.user else ""
             yield Step(name, True, method + acting)
             name = "server"
-            await _greet(api)
+            await _check_server(api)
             yield Step(name, True, context.server)
             name = "list pods"
             view = await View.listed(api, options)
-            yield Step(name, True, f"in {view.pods.resource.scope}", _blind_spots(view))
+            yield Step(name, True, f"in {view.pods.resource.scope}", _missing_rights(view))
             name = "watch pods"
             for watch in view.watches:
                 async with watch.open():
@@ -61,8 +61,8 @@ async def examine(options: ClusterOptions, timeout: float) -> AsyncIterator[Step
             yield Step(name, False, error.message, error.hint)
 
 
-async def _greet(api: Api) -> None:
-    """Any answer about rights shows that the server is there and knows who we are."""
+async def _check_server(api: Api) -> None:
+    """Even a 403 shows that the server is there and knows who we are."""
     try:
         await api.send(
             "list", Resource("pods", api.context.namespace), query={"limit": 1}, bare=True
@@ -72,10 +72,12 @@ async def _greet(api: Api) -> None:
             raise
 
 
-def _blind_spots(view: View) -> str:
+def _missing_rights(view: View) -> str:
     unseen = [w.resource for w in (view.services, view.deployments) if w not in view.watches]
     rules = " and ".join(resource.rule("list") for resource in unseen)
-    return f"An Ingress Controller may go unseen without the RBAC rule {rules}." if unseen else ""
+    return (
+        f"kongtui may miss an Ingress Controller without the RBAC rule {rules}." if unseen else ""
+    )
 
 
 def _found(view: View, fleets: tuple[Fleet, ...]) -> str:
@@ -87,12 +89,12 @@ def _found(view: View, fleets: tuple[Fleet, ...]) -> str:
         raise Unreachable(message, hint)
     if not any(target.url for fleet in fleets for target in fleet.targets):
         hint = "Set KONG_ADMIN_LISTEN or KONG_STATUS_LISTEN; 127.0.0.1 is enough."
-        raise Unreachable("No Kong pod has an Admin API or a Status API within reach.", hint)
+        raise Unreachable("No Kong pod has an Admin API or a Status API that can be reached.", hint)
     return ", ".join(f"{len(fleet.targets)} in {fleet.name}" for fleet in fleets)
 
 
 async def _try_forwarding(api: Api, fleets: tuple[Fleet, ...]) -> str:
-    """Rights go by namespace, so try one pod in each, a ready one if there is one."""
+    """RBAC is per namespace, so try one pod in each. A ready pod is preferred."""
     targets = [t for fleet in fleets for t in fleet.targets if t.tunnelled and t.url]
     chosen = {t.name.partition("/")[0]: t for t in sorted(targets, key=_ready)}
     for namespace, target in chosen.items():
@@ -100,7 +102,7 @@ async def _try_forwarding(api: Api, fleets: tuple[Fleet, ...]) -> str:
         socket = await forward(api, namespace, target.name.partition("/")[2], port)
         socket.transport.abort()
     names = ", ".join(target.name for target in chosen.values())
-    return f"opened to {names}" if chosen else "not needed: the pods are dialled directly"
+    return f"opened to {names}" if chosen else "not needed: kongtui connects to the pods directly"
 
 
 def _ready(target: Target) -> bool:

@@ -51,12 +51,12 @@ async def run_plugin(context: Context) -> Issued:
         plugin = msgspec.convert(context.user["exec"], _Plugin)
     except msgspec.ValidationError as error:
         message = f"The exec section of context {context.name} is wrong: {error}."
-        raise BadInput(message, "Mend it in the kubeconfig.") from None
+        raise BadInput(message, "Fix it in the kubeconfig.") from None
     try:
         output = await _output(plugin, context)
         issued = msgspec.json.decode(output, type=_Reply).status
     except OSError as error:
-        hint = plugin.install_hint or "Install it, or mend its path in the kubeconfig."
+        hint = plugin.install_hint or "Install it, or fix its path in the kubeconfig."
         message = f"The credential plugin {plugin.command} cannot be run: {error.strerror}."
         raise Unreachable(message, hint.strip()) from None
     except msgspec.DecodeError:
@@ -111,5 +111,5 @@ def _cluster_info(cluster: Entry) -> Entry:
 
 
 def _failed(plugin: _Plugin, context: Context, what: str) -> Unreachable:
-    hint = f"Sign in, and see that `kubectl --context {context.name} get pods` works."
+    hint = f"Sign in, and check that `kubectl --context {context.name} get pods` works."
     return Unreachable(f"The credential plugin {plugin.command} {what}", hint)

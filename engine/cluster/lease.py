@@ -158,7 +158,7 @@ class Claim:
 def _age(lease: objects.Lease, response: httpx.Response) -> float:
     """The least time since the last write, by the server's own clock.
 
-    Without it, a command that waits briefly could never outwait a holder that was killed.
+    Without it, a command that waits briefly could never take over from a holder that was killed.
     """
     written = [owner.time for owner in lease.metadata.managed_fields if owner.time]
     if not written or "date" not in response.headers:
@@ -187,7 +187,7 @@ async def election(claim: Claim) -> AsyncIterator[Claim]:
         try:
             await claim.take()
         except Unreachable as error:
-            # An outage passes by itself. A missing right does not, and must not look like standby.
+            # An outage ends by itself. A missing RBAC rule must not look like standby.
             if isinstance(error, ApiError) and error.status == 403:
                 raise
             claim.problem = f"{error.message} {error.hint}"

@@ -1,4 +1,4 @@
-"""Pods and Deployments, reduced to what discovery asks of them."""
+"""Pods and Deployments, reduced to what discovery needs."""
 
 from dataclasses import dataclass
 
@@ -6,7 +6,7 @@ import msgspec
 
 from engine.cluster import objects
 from engine.cluster.api import MANAGER
-from engine.cluster.containers import Feeder, Kong, is_kong, read_feeder, read_kong
+from engine.cluster.containers import Kic, Kong, is_kong, read_kic, read_kong
 from engine.fleet import Pod
 
 OPERATOR_LABEL = "gateway-operator.konghq.com/selector"
@@ -33,7 +33,7 @@ class Spec:
     workload: Workload
     labels: dict[str, str]
     kong: Kong | None
-    feeder: Feeder | None
+    kic: Kic | None
 
 
 @dataclass(frozen=True, slots=True)
@@ -73,7 +73,7 @@ def read_pod(pod: objects.Pod, *, any_pod: bool = False) -> Member | None:
     if workload.kind == "job" or status.phase in ("Succeeded", "Failed"):
         return None
     spec = _spec(workload, pod)
-    if not (spec.kong or spec.feeder or any_pod):
+    if not (spec.kong or spec.kic or any_pod):
         return None
     container = _kong_container(pod.spec) or pod.spec.containers[0]
     facts = Pod(
@@ -91,13 +91,13 @@ def read_pod(pod: objects.Pod, *, any_pod: bool = False) -> Member | None:
 
 
 def _controller_pod(pod: objects.Pod, spec: Spec, facts: Pod) -> ControllerPod | None:
-    if not spec.feeder:
+    if not spec.kic:
         return None
     status = pod.status
     turns = [c.last_transition_time for c in status.conditions if c.type == "Ready"]
     since = turns[0].timestamp() if turns and turns[0] else facts.created
     for found in status.container_statuses + status.init_container_statuses:
-        if found.name == spec.feeder.container:
+        if found.name == spec.kic.container:
             return ControllerPod(pod.metadata.name, found.ready, _crash(found), since)
     return ControllerPod(pod.metadata.name, facts.ready, "", since)
 
@@ -119,7 +119,7 @@ def read_deployment(deployment: objects.Deployment) -> Deployed | None:
     meta, template = deployment.metadata, deployment.spec.template
     workload = _data_plane(meta.namespace, template.metadata.labels)
     spec = _spec(workload or Workload(meta.namespace, meta.name, "deployment"), template)
-    if not (spec.kong or spec.feeder):
+    if not (spec.kong or spec.kic):
         return None
     times = (owner.time for owner in meta.managed_fields if owner.subresource != "status")
     changed = max((time.timestamp() for time in times if time), default=0.0)
@@ -127,7 +127,7 @@ def read_deployment(deployment: objects.Deployment) -> Deployed | None:
 
 
 def paused_by(deployment: objects.Deployment) -> str | None:
-    """Our note outlives a scaling by someone else, so ask the server who set the count last."""
+    """Our annotation stays if someone else scales it, so check who set the replicas last."""
     ours = any(
         "f:replicas" in msgspec.json.decode(owner.fields).get("f:spec", {})
         for owner in deployment.metadata.managed_fields
@@ -140,13 +140,13 @@ def paused_by(deployment: objects.Deployment) -> str | None:
 def _spec(workload: Workload, pod: objects.Pod) -> Spec:
     gateway = _kong_container(pod.spec)
     sidecars = [c for c in pod.spec.init_containers if c.restart_policy == "Always"]
-    feeders = (
-        read_feeder(container, pod.spec.volumes, workload.namespace)
+    kics = (
+        read_kic(container, pod.spec.volumes, workload.namespace)
         for container in pod.spec.containers + sidecars
         if container is not gateway
     )
     kong = read_kong(gateway, workload.namespace) if gateway else None
-    return Spec(workload, pod.metadata.labels, kong, next(filter(None, feeders), None))
+    return Spec(workload, pod.metadata.labels, kong, next(filter(None, kics), None))
 
 
 def _kong_container(spec: objects.PodSpec) -> objects.Container | None:

@@ -13,7 +13,7 @@ import msgspec
 from engine.backoff import Backoff
 from engine.cluster.api import Api
 from engine.cluster.lease import Claim, locked
-from engine.cluster.shelf import Shelf, Stamp
+from engine.cluster.secret_storage import SecretStorage, Stamp
 from engine.errors import BadInput, StoreError, Unreachable
 from engine.history.codec import decode_events, decode_ledger, encode_ledger
 from engine.history.ledger import KEPT_EVENTS, Event, Ledger
@@ -33,10 +33,12 @@ def state_name(workload: str) -> str:
 
 
 class _Document(Generic[D]):
-    """A value on the shelf, fetched again only when it has changed."""
+    """A stored value, fetched again only when it has changed."""
 
-    def __init__(self, shelf: Shelf, name: str, empty: D, decode: Callable[[bytes], D]) -> None:
-        self._shelf = shelf
+    def __init__(
+        self, storage: SecretStorage, name: str, empty: D, decode: Callable[[bytes], D]
+    ) -> None:
+        self._storage = storage
         self._name = name
         self._decode = decode
         self._absent = None, msgspec.json.encode(empty), empty
@@ -55,7 +57,7 @@ class _Document(Generic[D]):
                 data = self._encode(value, before)
                 if old and data == before:
                     return result
-                if await self._shelf.put(self._name, data, old):
+                if await self._storage.put(self._name, data, old):
                     return result
                 await asyncio.sleep(_COLLIDED.jittered(attempt + 1))
         raise _contended(self._name)
@@ -64,9 +66,9 @@ class _Document(Generic[D]):
         return msgspec.json.encode(value)
 
     async def _current(self) -> tuple[Stamp | None, bytes, D]:
-        stamp = await self._shelf.stamp(self._name)
+        stamp = await self._storage.stamp(self._name)
         if stamp != self._known[0]:
-            found = await self._shelf.get(self._name)
+            found = await self._storage.get(self._name)
             if not found:
                 self._known = self._absent
             elif found[0] != self._known[0]:
@@ -75,8 +77,8 @@ class _Document(Generic[D]):
 
 
 class _LedgerDocument(_Document[Ledger]):
-    def __init__(self, shelf: Shelf, name: str, place: str) -> None:
-        super().__init__(shelf, name, Ledger(), lambda data: decode_ledger(data, place))
+    def __init__(self, storage: SecretStorage, name: str, place: str) -> None:
+        super().__init__(storage, name, Ledger(), lambda data: decode_ledger(data, place))
         self._place = place
         self._uid: str | None = None
 
@@ -101,8 +103,8 @@ class ClusterStore:
         self._namespace = namespace
         self._name = name
         self.place = f"Secret {namespace}/{name}"
-        self._shelf = shelf = Shelf(api, namespace, name)
-        self._ledger = _LedgerDocument(shelf, name, self.place)
+        self._storage = storage = SecretStorage(api, namespace, name)
+        self._ledger = _LedgerDocument(storage, name, self.place)
         # Left as they are stored: one may be damaged, or have the fields of a newer kongtui.
         self._events = self._document("events", list[msgspec.Raw])
         # Digest -> when it was stored. With it, sweeping needs no right to list Secrets.
@@ -117,7 +119,7 @@ class ClusterStore:
                 message = f"The history in {self.place}-{suffix} is damaged: {error}"
                 raise StoreError(message, "Delete that Secret to go on without it.") from None
 
-        return _Document(self._shelf, f"{self._name}-{suffix}", shape(), decode)
+        return _Document(self._storage, f"{self._name}-{suffix}", shape(), decode)
 
     async def read(self) -> Ledger:
         with _as_store_error():
@@ -139,16 +141,16 @@ class ClusterStore:
         name = self._body(digest)
         with _as_store_error():
             await self._bodies.update(lambda bodies: bodies.update({digest: time.time()}))
-            # Written even if it is there, which makes it young again and foils a sweep under way.
+            # Written even if it is there, so that a sweep that is running does not delete it.
             for attempt in range(_TRIES):
-                if await self._shelf.put(name, data, await self._shelf.stamp(name)):
+                if await self._storage.put(name, data, await self._storage.stamp(name)):
                     return
                 await asyncio.sleep(_COLLIDED.jittered(attempt + 1))
         raise _contended(name)
 
     async def get_body(self, digest: str) -> bytes:
         with _as_store_error():
-            found = await self._shelf.get(self._body(digest))
+            found = await self._storage.get(self._body(digest))
         if found is None:
             message = f"The config {digest[:12]} is missing from the history in {self.place}."
             raise StoreError(message, "Pick another revision, or push the source again.")
@@ -174,8 +176,8 @@ class ClusterStore:
 
     async def _drop(self, digest: str, old: float) -> bool:
         name = self._body(digest)
-        stamp = await self._shelf.stamp(name)
-        return stamp is None or (stamp.written < old and await self._shelf.delete(name, stamp))
+        stamp = await self._storage.stamp(name)
+        return stamp is None or (stamp.written < old and await self._storage.delete(name, stamp))
 
     async def add_events(self, events: Sequence[Event]) -> None:
         def append(kept: list[msgspec.Raw]) -> None:
@@ -221,5 +223,5 @@ def _as_store_error() -> Iterator[None]:
         yield
     except (Unreachable, BadInput) as error:
         raise StoreError(
-            f"The shared history is out of reach. {error.message}", error.hint
+            f"The shared history cannot be reached. {error.message}", error.hint
         ) from error

@@ -1,4 +1,4 @@
-"""The way into one gateway pod."""
+"""How to connect to one gateway pod."""
 
 from collections.abc import Iterable
 from functools import partial

@@ -15,16 +15,15 @@ from anyio.streams.tls import TLSStream
 from websockets import ConnectionClosed, InvalidStatus, Subprotocol, WebSocketException
 from websockets.asyncio.client import ClientConnection, connect
 
-from engine.cluster.api import MANAGER, Api, ApiError, seconds_in
+from engine.cluster.api import MANAGER, Api, ApiError
 from engine.cluster.credentials import Login
 from engine.cluster.resources import Resource
 from engine.errors import KongtuiError
+from engine.http import KEEP_ALIVE, seconds_in
 
 _LOG = logging.Logger(__name__, logging.CRITICAL)  # Its debug lines would hold tokens and configs.
 _DATA = b"\x00"
 _FRAME = 256 * 1024
-_KEEPALIVE = 50.0
-"""Under the minute after which many load balancers drop a quiet connection."""
 _CERTIFICATE_ALERTS = ("CERTIFICATE", "UNKNOWN_CA", "HANDSHAKE_FAILURE", "DECRYPT_ERROR")
 
 
@@ -71,7 +70,7 @@ class Tunnel(httpx.AsyncBaseTransport):
             ssl_context=tls,
             network_backend=_Backend(api, namespace, pod),
             max_connections=32,
-            keepalive_expiry=_KEEPALIVE,
+            keepalive_expiry=KEEP_ALIVE,
         )
 
     async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
@@ -227,7 +226,9 @@ class _Stream(httpcore.AsyncNetworkStream):
         except BaseException as error:
             await self.aclose()
             if isinstance(error, anyio.EndOfStream):
-                message = "The gateway hung up during TLS. It may want a client certificate."
+                message = (
+                    "The TLS handshake was cut off. The gateway may want a client certificate."
+                )
                 raise httpcore.ConnectError(message) from None
             raise
 
@@ -280,7 +281,7 @@ def _explain(error: ssl.SSLError) -> str:
 
 @contextmanager
 def _as_httpx() -> Iterator[None]:
-    """httpx has a twin, of the same name, for each of httpcore's errors."""
+    """httpx has an error of the same name for each of httpcore's."""
     try:
         yield
     except (

@@ -18,7 +18,7 @@ _OPERATOR_CERTIFICATES = (
 
 
 class View:
-    """Pods are a must. Where other kinds may not be listed, their watches stay empty."""
+    """Pods are required. Where other kinds may not be listed, their watches stay empty."""
 
     def __init__(self, api: Api, options: ClusterOptions, namespace: str | None) -> None:
         self.options = options

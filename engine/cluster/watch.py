@@ -33,14 +33,14 @@ class _Change(msgspec.Struct):
 
 
 class Watch(Generic[S, T]):
-    """`distil` gives what to keep of an object, or None to ignore it."""
+    """`extract` gives what to keep of an object, or None to ignore it."""
 
     def __init__(
         self,
         api: Api,
         resource: Resource,
         shape: type[S],
-        distil: Callable[[S], T | None],
+        extract: Callable[[S], T | None],
         query: Query | None = None,
         *,
         bare: bool = False,
@@ -52,7 +52,7 @@ class Watch(Generic[S, T]):
         self.problem: str | None = None
         self._api = api
         self._shape = shape
-        self._distil = distil
+        self._extract = extract
         self._query = query or {}
         self._bare = bare
         self._version = ""
@@ -61,7 +61,7 @@ class Watch(Generic[S, T]):
         items = {}
         async for page in self._api.pages(self.resource, self._shape, self._query, bare=self._bare):
             for found in page.items or ():
-                if (item := self._distil(found)) is not None:
+                if (item := self._extract(found)) is not None:
                     items[found.metadata.namespace, found.metadata.name] = item
         self._version = page.metadata.resource_version
         if items != self.items:
@@ -92,7 +92,7 @@ class Watch(Generic[S, T]):
                     await self.list()
                 await self._watch()
                 failures, delay = 0, 0.0
-            except Exception as error:  # Whatever it is, an old view must not pass for current.
+            except Exception as error:  # Whatever it is, an old view must not look current.
                 if not isinstance(error, KongtuiError):
                     self._report(f"The watch of {self.resource.kind} failed: {error!r}")
                 elif not (isinstance(error, ApiError) and error.status == _GONE):
@@ -121,7 +121,7 @@ class Watch(Generic[S, T]):
         found = self._api.decode(change.object, self._shape)
         self._version = found.metadata.resource_version
         key = found.metadata.namespace, found.metadata.name
-        item = None if change.type == "DELETED" else self._distil(found)
+        item = None if change.type == "DELETED" else self._extract(found)
         if item == self.items.get(key):
             return
         self.changes += 1

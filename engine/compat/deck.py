@@ -17,7 +17,7 @@ from engine.config.mask import MASK
 from engine.config.model import Config, Entity, Fields
 from engine.config.references import as_written, target_of
 from engine.config.secrets import Masker
-from engine.config.values import lean, texts
+from engine.config.values import texts, without_nulls
 
 _CREDENTIALS = tuple(t for t in CHILDREN["consumers"] if t not in ("plugins", MEMBERSHIPS))
 # Type -> the reference to the only parent that decK takes it in.
@@ -189,7 +189,7 @@ def _meant_ids(config: Config) -> Iterator[str]:
 def _without_nulls(value: Fields | list[object]) -> object:
     """An empty list stays, since it overrides a default."""
     if isinstance(value, list):
-        return [lean(item) if isinstance(item, dict) else item for item in value]
+        return [without_nulls(item) if isinstance(item, dict) else item for item in value]
     return {
         name: _without_nulls(item) if isinstance(item, dict | list) else item
         for name, item in value.items()

@@ -17,7 +17,7 @@ def assigned(fields: Fields, assignments: Sequence[str], shape: Shape) -> Fields
     for number, assignment in enumerate(assignments, 1):
         field, equals, text = assignment.partition("=")
         if not equals or not all(field.split(".")):
-            # It is not quoted, as it may be a secret that lost its field.
+            # The message does not quote it. It may be a secret that was typed without its field.
             raise BadInput(f"Argument {number} after the entity is not FIELD=VALUE.", _EXAMPLE)
         path = field_path(field, shape)
         fields = _put(fields, path, _value(field, text, _shape_at(shape, path)))

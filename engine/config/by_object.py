@@ -1,4 +1,4 @@
-"""A diff told by Kubernetes object: `KongPlugin shop/answer: status_code 200 -> 500`."""
+"""A diff grouped by Kubernetes object: `KongPlugin shop/answer: status_code 200 -> 500`."""
 
 import json
 from collections.abc import Iterator, Sequence
@@ -30,7 +30,7 @@ def lines_by_object(changes: Sequence[Change]) -> tuple[str, ...]:
 
 
 def what_changed(changes: Sequence[Change]) -> str:
-    """One object may make many entities, which then all change alike."""
+    """One object may make many entities. They then all change in the same way."""
     parts: dict[str, None] = {}
     for part in (part for change in changes for part in _parts(change)):
         parts[part] = None

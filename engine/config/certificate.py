@@ -1,4 +1,4 @@
-"""What a certificate says of itself: its names, its issuer and when it ends."""
+"""What is in a certificate: its names, its issuer and when it expires."""
 
 import math
 from dataclasses import dataclass
@@ -46,7 +46,7 @@ def title_of(names: tuple[str, ...]) -> str:
 
 
 def days_left(ends: float, now: float) -> int:
-    """Negative once it has ended."""
+    """Negative once it has expired."""
     return math.floor((ends - now) / DAY)
 
 

@@ -1,4 +1,4 @@
-"""What is wrong with a source whatever the gateway: references, duplicates and likely slips."""
+"""Checks of a source that need no gateway: references, duplicates and likely mistakes."""
 
 import re
 from bisect import bisect_left
@@ -29,7 +29,7 @@ def references(linker: Linker, elsewhere: Collection[str]) -> Iterator[Remark]:
         singular = KINDS[target].singular
         if row.parent and row.parent.type == target:
             message = f"It is written inside one {singular}, but names another, `{given}`."
-            hint = f"Take `{miss.field}` out, or move the entity."
+            hint = f"Remove `{miss.field}`, or move the entity."
             yield Remark("error", "ambiguous", row, miss.field, message, hint)
         elif target not in elsewhere:
             # Comparing with every name would take seconds in a large config.
@@ -57,7 +57,7 @@ def _unknown_anonymous(linker: Linker) -> Iterator[Remark]:
             continue
         if given.lower() not in linker.ids("consumers"):
             message = f"There is no consumer `{given}` in this config."
-            hint = "Unless the gateway has it already, add it: anonymous requests would get a 500."
+            hint = "Add it, unless the gateway has it. Without it, anonymous requests get a 500."
             yield Remark("warning", "reference", row, "config.anonymous", message, hint)
 
 
@@ -66,7 +66,7 @@ def _unknown_cas(linker: Linker) -> Iterator[Remark]:
         if isinstance(ids := row.fields.get("ca_certificates"), list):
             for missing in (i for i in ids if str(i).lower() not in linker.ids("ca_certificates")):
                 message = f"There is no ca_certificate with the id `{missing}` in this config."
-                hint = "Unless the gateway has it already, add it with that `id`."
+                hint = "Add it with that `id`, unless the gateway has it already."
                 yield Remark("warning", "reference", row, "ca_certificates", message, hint)
 
 

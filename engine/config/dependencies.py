@@ -35,7 +35,7 @@ class Dependencies:
         return self.config.of(ref[0]).get(ref[1])
 
     def needs(self, entity: Entity) -> list[Ref]:
-        """Its parents and all else that it uses, as far as the config has them."""
+        """Its parents and everything else that it uses, if they are in the config."""
         found = (self._find(*ref) for ref in (*parents_of(entity), *self._mentions(entity)))
         return [ref for ref in found if ref]
 

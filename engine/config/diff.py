@@ -22,7 +22,7 @@ from engine.config.values import equal
 Action = Literal["create", "update", "delete"]
 Path = tuple[str, ...]
 
-# Other ids are made up anew by each gateway. These show in logs, metrics and upstream headers.
+# Each gateway generates the other ids itself. These show in logs, metrics and upstream headers.
 _STABLE_IDS = ("services", "routes", "consumers")
 # An expiry time is worked out from the seconds left, at some moment of a read that may be slow.
 _TTL_SLACK = 60
@@ -71,7 +71,7 @@ class _Sides:
         return _equal(*self.comparable(old, new))
 
     def _new_parents(self, old: Entity, new: Entity) -> Iterator[tuple[str, str, str]]:
-        """Each reference that still reads the same, though it names another id, with both ids."""
+        """Each reference whose text is the same but whose id has changed, with both ids."""
         for name in kind_of(old.type).references:
             if name in old.fields and old.fields[name] == new.fields.get(name):
                 was, now = target_of(self.before, old, name), target_of(self.after, new, name)
@@ -124,7 +124,7 @@ class Change:
 
     @property
     def title(self) -> str:
-        """As `name`, but a certificate is told by what it says and not by its id."""
+        """As `name`, but a certificate is shown by its names and dates, not by its id."""
         certificate = certificate_of(self.after or self.before)
         return certificate.summary(time.time()) if certificate else self.name
 
@@ -210,7 +210,7 @@ def same(before: Config, after: Config, *, ids: bool = True) -> bool:
 
 
 def _equal(a: Any, b: Any) -> bool:
-    """As `equal`, but quicker where the answer is plain."""
+    """As `equal`, but quicker in the common case."""
     return a is b or (a == b and (_encode(a) == _encode(b) or equal(a, b)))
 
 

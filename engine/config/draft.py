@@ -1,4 +1,4 @@
-"""The first step of loading: from bytes to documents, with no schema at hand."""
+"""The first step of loading: from bytes to documents, without any schema."""
 
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -77,13 +77,13 @@ def parse(files: Sequence[SourceFile], env: Mapping[str, str]) -> Draft:
         documents += _read(file, expander, reader, findings)
     if findings:
         raise Unreadable(findings)
-    survey = _Survey()
+    inventory = _Inventory()
     for document in documents:
         for entity_type, items, line in document.tables():
-            survey.add(entity_type, items)
-            if survey.entities > MAX_ENTITIES:
+            inventory.add(entity_type, items)
+            if inventory.entities > MAX_ENTITIES:
                 raise Unreadable([document.text.finding(too_many(line))])  # Aliases add them.
-    return Draft(tuple(documents), expander.values(), frozenset(survey.plugins))
+    return Draft(tuple(documents), expander.values(), frozenset(inventory.plugins))
 
 
 def _read(
@@ -104,7 +104,7 @@ def _read(
     text, documents = Text(file.name, lines), []
     has_braces, has_mask = "${" in content or "{{" in content, MASK in content
     for line, root in roots:
-        if mistake := _mistaken(root, line):
+        if mistake := _wrong_kind_of_file(root, line):
             problems.append(mistake)
             continue
         documents.append(Document(text, root, has_braces))
@@ -123,7 +123,7 @@ def _yaml_escape(found: re.Match[str]) -> str:
     return f"\\U{ord(pair.decode('utf-16-be')):08x}"
 
 
-def _mistaken(root: Any, line: int) -> Problem | None:
+def _wrong_kind_of_file(root: Any, line: int) -> Problem | None:
     if not isinstance(root, Map):
         message = "This is not a Kong config, which is a mapping with keys such as `services:`."
         hint = "Check that this is the right file."
@@ -145,7 +145,7 @@ def _masked(root: Map) -> Iterator[Problem]:
         yield Problem("masked", line, message, hint)
 
 
-class _Survey:
+class _Inventory:
     def __init__(self) -> None:
         self.plugins: set[str] = set()
         self.entities = 0

@@ -24,7 +24,7 @@ _DEFAULT_WEIGHT = 100
 
 @dataclass(frozen=True)
 class Subject:
-    """What an edit is made to."""
+    """The config that an edit applies to."""
 
     config: Config
     """What the fleet should run now."""
@@ -118,7 +118,7 @@ class Unset:
 
 
 @dataclass(frozen=True)
-class TakeOut:
+class Disable:
     """Drain a target, or disable a plugin or a service."""
 
     entity: str
@@ -132,7 +132,7 @@ class TakeOut:
 
 
 @dataclass(frozen=True)
-class PutBack:
+class Restore:
     """Restore a target, enable a plugin or a service, or end the maintenance of a route."""
 
     entity: str
@@ -144,7 +144,7 @@ class PutBack:
             if not (plugin := termination_of(subject.config, entity)):
                 raise BadInput(f"{label} is not in maintenance.")
             title, below = f"End the maintenance of {label}", subject.base.of("plugins")
-            if plugin.key not in below or is_out(below[plugin.key]):
+            if plugin.key not in below or is_disabled(below[plugin.key]):
                 return Outcome(title, lifts=plugin)
             return Outcome(title, [_patch(subject, plugin, plugin.fields | {"enabled": False})])
         if entity.type != "targets":
@@ -184,7 +184,7 @@ class EnableMetrics:
             plugin
             for plugin in subject.config.of("plugins").values()
             if plugin.fields.get("name") == "prometheus" and plugin is not everywhere
-            if not is_out(plugin)
+            if not is_disabled(plugin)
         ]
         on = {("config", "status_code_metrics"): True, ("config", "latency_metrics"): True}
         patches = [
@@ -194,7 +194,7 @@ class EnableMetrics:
         return Outcome("Turn on the Prometheus plugin's metrics", patches)
 
 
-def is_out(entity: Entity) -> bool:
+def is_disabled(entity: Entity) -> bool:
     if entity.type == "targets":
         return entity.fields.get("weight") == 0
     return entity.fields.get("enabled") is False
@@ -204,7 +204,7 @@ def termination_of(config: Config, route: Entity) -> Entity | None:
     """The plugin that answers every request of a route, if there is one."""
     key = identity_key("plugins", {"name": _TERMINATION, "route": route.key})
     plugin = config.of("plugins").get(key)
-    if not plugin or is_out(plugin):
+    if not plugin or is_disabled(plugin):
         return None
     return plugin if value_at(plugin.fields, ("config", "trigger")) in (ABSENT, None) else None
 
@@ -216,12 +216,12 @@ def _plugin(subject: Subject, identity: Fields) -> Entity:
 
 
 def _patch(subject: Subject, entity: Entity, written: Fields) -> Patch:
-    """From an entity to the fields as a person wrote them."""
+    """The patch that gives an entity the fields that a person wrote."""
     kind, label = kind_of(entity.type), subject.label(entity)
     shape = subject.masker.shapes.of(entity.type, entity.fields.get("name"))
     for name in written.keys() & CHILDREN.get(entity.type, {}).keys():
-        hint = "Edit each one by itself. `kongtui set --add` adds a plugin."
-        raise BadInput(f"`{name}` are entities of their own, and no field of {label}.", hint)
+        hint = "Edit each one separately. `kongtui set --add` adds a plugin."
+        raise BadInput(f"`{name}` are separate entities, and not a field of {label}.", hint)
     if entity.type == "services" and "url" in written:
         written = _without_url(written)
     fields = tidy(entity.type, written, shape, [], legacy_paths=False)
@@ -232,7 +232,7 @@ def _patch(subject: Subject, entity: Entity, written: Fields) -> Patch:
             fields[name] = subject.find(f"{target}/{given}").key
     for fixed in filter(None, ("id", kind.name, "name" if entity.type == "plugins" else None)):
         if fields.get(fixed) != entity.fields.get(fixed):
-            hint = "An override finds its entity by it. Change it in the source."
+            hint = "kongtui needs that field to find the entity. Change it in the source."
             raise BadInput(f"An edit cannot change the {fixed} of {label}.", hint)
     adds = entity.key not in subject.config.of(entity.type)
     values = differences({} if adds else entity.fields, fields)

@@ -20,7 +20,7 @@ _HEAD = """\
 # Save and close to see the plan. Nothing is sent before you confirm it.
 # A field that you remove goes back to its default. To cancel, change nothing.
 """
-_MASKED = f"# A secret keeps its value while it reads {MASK}.\n"
+_MASKED = f"# A secret keeps its value if you leave {MASK} as it is.\n"
 
 
 @dataclass(frozen=True)
@@ -95,7 +95,7 @@ def _unmasked_list(new: list[Any], shown: list[Any], real: list[Any], path: str)
                 and shown.count(item) > 1
                 and new.count(item) != shown.count(item)
             ):
-                _refuse(path)  # Nothing says which of the like items is meant.
+                _refuse(path)  # Nothing says which of the equal items is meant.
             left.remove(same)
             pairs[index] = same
     edited = [index for index in range(len(new)) if index not in pairs]
@@ -111,6 +111,6 @@ def _unmasked_list(new: list[Any], shown: list[Any], real: list[Any], path: str)
 
 def _refuse(path: str) -> Any:
     raise BadInput(
-        f"`{path.lstrip('.')}` has {MASK} where kongtui cannot tell which secret it stands for.",
+        f"`{path.lstrip('.')}` has {MASK}, and kongtui cannot tell which secret that is.",
         "Write the real value there, or start kongtui with --show-secrets.",
     )

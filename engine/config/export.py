@@ -12,6 +12,7 @@ from engine.config.kinds import CHILDREN, KINDS, kind_of
 from engine.config.link import identity_key
 from engine.config.model import DEFAULT_OWNER, Config, Entity, Fields
 from engine.config.partials import PARTIAL_LINKS, links_of, partial_of, take_links
+from engine.config.references import readable
 from engine.config.rows import holds_hash
 from engine.config.scalars import BOOLEANS
 from engine.config.secrets import Masker
@@ -63,11 +64,7 @@ def _notes(config: Config, masker: Masker) -> Fields:
 
 
 def _row(entity: Entity, config: Config, hashed: bool) -> Fields:
-    fields = dict(entity.fields)
-    for name, target_type in kind_of(entity.type).references.items():
-        if name in fields and (target := config.of(target_type).get(fields[name])):
-            by_name = target.fields.get(kind_of(target_type).name or "") == target.key
-            fields[name] = target.key if by_name else target.id
+    fields = readable(config, entity).fields
     if entity.type in KINDS and not entity.named and _needs_id(entity):
         fields["id"] = entity.id
     # `_transform: false` covers the whole file, so with one hash in it, all must be hashes.
@@ -109,7 +106,7 @@ def _take(record: Any, path: tuple[str, ...]) -> list[Any]:
 
 
 def _needs_id(entity: Entity) -> bool:
-    """Kong would make one up, and others may refer to it or only its id tells it from a twin."""
+    """Whether others may refer to it, or only its id distinguishes it from an equal entity."""
     if CHILDREN[entity.type] or entity.type == "partials" or "partials" in entity.fields:
         return True
     return entity.key != identity_key(entity.type, entity.fields)

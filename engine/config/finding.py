@@ -15,7 +15,7 @@ class Finding:
     message: str
     hint: str = ""
     gateways: tuple[str, ...] = ()
-    """Empty if it holds whatever the gateway."""
+    """Empty if it applies to every gateway."""
     entity: str | None = None
     field: str | None = None
     file: str | None = None

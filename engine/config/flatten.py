@@ -46,7 +46,7 @@ class Flattener:
             if isinstance(items, Seq) and entity_type == "custom_entities":
                 self._custom_entities(items)
             elif isinstance(items, Seq) and entity_type == PARAMETERS:
-                message = "`parameters` is left out: it holds the id of the cluster that wrote it."
+                message = "`parameters` is ignored: it holds the id of the cluster that wrote it."
                 self.findings.append(self._text.at(line, "note", "parameters", message, ""))
             elif isinstance(items, Seq):
                 self._table(entity_type, items, None)
@@ -189,10 +189,10 @@ class Flattener:
         parts = url_fields(url)
         if url["login"] or url["rest"]:
             message = "Kong ignores the login, query and anything after `;` or `#` in `url`."
-            hint = "Take it out, and send it with the request-transformer plugin."
+            hint = "Remove it from `url`, and send it with the request-transformer plugin."
             self._remark("warning", "url", row, "url", message, hint)
         if raw.get("path") is not None and "path" not in parts:
-            message = "`url` has no path but `path` is given: Kong would drop it, and decK keep it."
+            message = "`path` is given, but `url` has no path. Kong drops `path`; decK keeps it."
             self._remark("error", "ambiguous", row, "url", message, "Put the path in `url`.")
         for name, value in parts.items():
             if raw.get(name) is not None and text_of(raw[name]) != str(value):
@@ -240,7 +240,7 @@ class Flattener:
                 hint = 'Add `_format_version: "3.0"`, where a regex starts with `~`, or "2.1".'
             elif legacy and path.startswith("~~"):
                 message = "This regex starts with `~`, but `_format_version` says Kong 2."
-                hint = 'Take the `~` off, or write "3.0" and give every regex path one.'
+                hint = 'Remove the `~`. Or write "3.0", and start every regex path with `~`.'
             else:
                 continue
             self._remark("error", "format-version", row, f"paths.{index}", message, hint)

@@ -52,7 +52,7 @@ class Header:
         self.defaults: dict[str, Map] = {}
         self.plugin_configs: dict[str, Map] = {}
         self.elsewhere: set[str] = set()
-        """The types of which a reference may name an entity that is not in the source."""
+        """References to these types may name an entity that is not in the source."""
         self.hashed_passwords = False
         self.group_overrides = False
         """Plugins inside a consumer group are the overrides of Enterprise before 3.4."""
@@ -99,7 +99,7 @@ class Header:
             self._wrong(root, "_workspace", "a name")
         elif name != self._workspace:
             message = f"`_workspace` is {name}, and kongtui would write to {self._workspace}."
-            hint = f"On Kong Enterprise, give --kong-workspace {name}. Otherwise, take it out."
+            hint = f"On Kong Enterprise, give --kong-workspace {name}. Otherwise, remove it."
             self._add("error", "workspace", root, "_workspace", message, hint)
 
     def _info(self, info: Map) -> None:
@@ -128,7 +128,7 @@ class Header:
         content = canonical_json(canonical(value, UNKNOWN, []))
         there, earlier = self._first.setdefault(name, (here, content))
         if earlier != content:
-            message = f"`{name}` holds for the whole source, and is different at {there}."
+            message = f"`{name}` applies to the whole source, but has another value at {there}."
             self._add("error", "duplicate", node, key, message, "Keep one, or make them equal.")
 
     def _only(self, node: Map, keys: Iterable[str], known: tuple[str, ...]) -> list[str]:

@@ -1,7 +1,7 @@
-"""Kong's entity types, and how they hang together.
+"""Kong's entity types, and how they refer to each other.
 
 Fields and their rules come from schemas. This table has only what schemas do not say, or what
-must be known before any schema is at hand.
+must be known before any schema has been read.
 """
 
 from collections.abc import Mapping
@@ -17,7 +17,7 @@ class Kind:
     name: str | None = None
     """The field that other entities refer to it by, and that Kong derives its id from."""
     identity: tuple[str, ...] = ()
-    """The fields that tell it from others when it has no name."""
+    """The fields that identify it when it has no name."""
     unique: tuple[tuple[str, ...], ...] = ()
     """Groups of fields whose values no two entities may share."""
     references: Mapping[str, str] = field(default_factory=dict)
@@ -35,7 +35,7 @@ _SCOPE = {"service": "services", "route": "routes"}
 _CLIENT_CERTIFICATE = {"client_certificate": "certificates"}
 _MEMBER = {"consumer": "consumers", "consumer_group": "consumer_groups"}
 _MTLS = ("consumer", "subject_name", "ca_certificate")
-_MATCHERS = ("hosts", "paths", "methods", "headers", "snis", "sources", "destinations")
+ROUTE_MATCHERS = ("hosts", "paths", "methods", "headers", "snis", "sources", "destinations")
 
 MEMBERSHIPS = "consumer_group_consumers"
 """Each row puts one consumer in one group. It has no id and no tags."""
@@ -81,7 +81,7 @@ KINDS: Mapping[str, Kind] = {
         "service", "name", ("protocol", "host", "port", "path"), _NAME, _CLIENT_CERTIFICATE
     ),
     "routes": Kind(
-        "route", "name", ("service", *_MATCHERS, "expression"), _NAME, {"service": "services"}
+        "route", "name", ("service", *ROUTE_MATCHERS, "expression"), _NAME, {"service": "services"}
     ),
     "plugins": Kind(
         "plugin",

@@ -8,7 +8,7 @@ from engine.config.kinds import KINDS, MEMBERSHIPS, kind_of
 from engine.config.model import Entity, Fields, canonical_json, derive_id
 from engine.config.partials import PARTIAL_LINKS, links_of
 from engine.config.rows import Row
-from engine.config.values import lean
+from engine.config.values import without_nulls
 
 _IDENTITY_DEFAULTS: Mapping[str, Fields] = {"services": {"protocol": "http", "port": 80}}
 
@@ -24,11 +24,11 @@ class Miss:
 
 
 def identity_key(entity_type: str, fields: Fields) -> str:
-    """The key of a nameless entity whose references are linked, unless it has a twin."""
+    """The key of a nameless entity whose references are linked. See `_tell_apart` for twins."""
     if entity_type not in KINDS:
         if isinstance(fields.get("id"), str) and "name" not in fields:
             return str(fields["id"])
-        return derive_id(entity_type, canonical_json(lean(fields.get("name", fields))))
+        return derive_id(entity_type, canonical_json(without_nulls(fields.get("name", fields))))
     defaults = _IDENTITY_DEFAULTS.get(entity_type, {})
     values = {}
     for name in KINDS[entity_type].identity:
@@ -36,7 +36,7 @@ def identity_key(entity_type: str, fields: Fields) -> str:
         if type(value) is str:
             value = value.strip() if name == "cert" else value
         elif value is not None:
-            value = lean(value)
+            value = without_nulls(value)
         if value is not None:
             values[name] = value
     # A credential with no key of its own, for which Kong makes one up.
@@ -169,7 +169,7 @@ class Linker:
                         del row.fields["id"]
 
     def _tell_apart(self, group: list[Row], taken: dict[str, Row]) -> None:
-        """A twin's key is its id, stated or made from its content, so it reads back the same."""
+        """Rows with one key are twins. Each gets its id as its key, stated or made from content."""
         entity_type, shared = group[0].type, group[0].key
         del taken[shared]
         if kind_of(entity_type).name in group[0].fields:
@@ -189,10 +189,10 @@ class Linker:
                 row.key = derive_id(entity_type, f"{row.key} {copies[row.key]}")
 
     def _content(self, row: Row) -> str:
-        """What is written inside a row counts too: two like services differ by their routes."""
+        """What is written inside a row counts too: two equal services differ by their routes."""
         children = [
-            canonical_json([child.type, mark])
-            if (mark := _own_mark(child))
+            canonical_json([child.type, own])
+            if (own := _name_or_id(child))
             else self._content(child)
             for child in self._children.get(row, ())
         ]
@@ -214,6 +214,6 @@ def _text_in(reference: object) -> str:
     return str(reference)
 
 
-def _own_mark(row: Row) -> object:
+def _name_or_id(row: Row) -> object:
     """A name or id, through which other entities could be attached to it from anywhere."""
     return row.fields.get(kind_of(row.type).name or "id") or row.fields.get("id")

@@ -42,7 +42,7 @@ _MANY_OBJECTS = 50_000
 @dataclass(frozen=True)
 class Loaded:
     config: Config
-    """With errors among the findings it is a best effort: fit to check, never to send."""
+    """With errors among the findings it is incomplete. It may be checked, but never sent."""
     findings: tuple[Finding, ...]
 
 

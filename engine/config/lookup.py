@@ -25,13 +25,13 @@ def reference_to(entity: Entity) -> str:
 
 
 def shown_name(config: Config, entity: Entity) -> str:
-    """As `Config.name_of`, but a certificate goes by its host names."""
+    """As `Config.name_of`, but a certificate is named by its hosts."""
     certificate = certificate_of(entity)
     return certificate.title if certificate else config.name_of(entity)
 
 
 def find(config: Config, name: str, masker: Masker) -> Entity:
-    """`name` is as a diff has it, or `TYPE/NAME`, or an id."""
+    """`name` is the name that a diff shows, or `TYPE/NAME`, or an id."""
     name = name.strip()
     found = list(_matches(config, name))
     if len(found) == 1:
@@ -54,8 +54,8 @@ def find(config: Config, name: str, masker: Masker) -> Entity:
 
 
 def _matches(config: Config, name: str) -> Iterable[Entity]:
-    """Those of the first way of naming that fits any entity."""
-    typed = [(entity_type, rest) for entity_type, rest in _with_type(config, name)]
+    """Tries each way to name an entity, and stops at the first that finds any."""
+    typed = list(_with_type(config, name))
     for entity_type, rest in typed:
         if entity := config.of(entity_type).get(rest):
             return [entity]

@@ -1,4 +1,4 @@
-"""The mask, and how to know a secret by its name or by its form."""
+"""The mask, and how to recognise a secret by its name or by its form."""
 
 import re
 from collections.abc import Iterator
@@ -39,7 +39,7 @@ def is_secret_header(name: str) -> bool:
 
 
 def is_reference(text: str) -> bool:
-    """Says where a secret is kept, and is not one."""
+    """Whether it is a vault reference. That says where a secret is, and is not secret."""
     return text[:1] == "{" and bool(_VAULT_REFERENCE.fullmatch(text))
 
 

@@ -138,7 +138,7 @@ class Config:
             scope = ", ".join(f"{kind} {name}" for kind, name in parents)
             plugin = fields.get("name") or "with no name"
             return f"{plugin} on {scope}" if scope else f"{plugin} (global)"
-        own = next((fields[name] for name in _TELLING_FIELDS if fields.get(name)), None)
+        own = next((fields[name] for name in _DESCRIBING_FIELDS if fields.get(name)), None)
         if isinstance(own, list):
             own = own[0]
         if not parents:
@@ -184,7 +184,7 @@ class Config:
         return cls((Entity(*row) for row in rows), owner=tuple(owner), from_env=from_env)
 
 
-_TELLING_FIELDS = (
+_DESCRIBING_FIELDS = (
     *("name", "username", "custom_id", "group", "target", "kid", "paths", "host"),
     "subject_name",
 )

@@ -1,4 +1,4 @@
-"""Changes to single entities, and the config that results when they are laid over another."""
+"""Changes to single entities, and the result of applying them to a config."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
@@ -87,7 +87,7 @@ def _differences(path: Path, old: Any, new: Any) -> Iterator[tuple[Path, Any]]:
 
 
 def lay(base: Config, patches: Iterable[Patch], settle: Settle) -> Patched:
-    """Applies the patches in order. What the base says already is left out of each."""
+    """Applies the patches in order. A value that the base has already is dropped from its patch."""
     changed: dict[Address, Entity] = {}
     results: list[Patch | str] = []
     for patch in patches:
@@ -112,7 +112,7 @@ def _needed(patch: Patch, entity: Entity | None, settle: Settle) -> Patch | str:
     now = settle(entity)
     if equal(now, settle(_patched(entity, patch))):
         return SAME
-    # One value at a time, so that a field which the source has caught up with follows it again.
+    # One value at a time, so that each field follows the source again once the source agrees.
     values = {
         path: value
         for path, value in patch.values.items()
@@ -133,7 +133,7 @@ def _obstacle(base: Config, old: Entity | None, new: Entity, patch: Patch) -> st
             return f"its {kind_of(target).singular} is gone"
     key = _key_after(old, new) if old else new.key
     if key != new.key and key in base.of(new.type):
-        return f"there is such a {kind_of(new.type).singular} already"
+        return f"such a {kind_of(new.type).singular} exists already"
     return None
 
 

@@ -16,7 +16,7 @@ _PASTED = (
     (r"[\xa0\u2000-\u200b\u202f\u3000]", "a no-break or other special space", "Retype the spaces."),
     (r"^```", "a Markdown fence", "Delete the line."),
     (r"^(<{7}|={7}|>{7})", "a merge conflict marker", "Resolve the conflict."),
-    (r"^\s*(//|/\*)", "a comment of a kind that YAML and JSON lack", "Delete the comment."),
+    (r"^\s*(//|/\*)", "a comment that is not YAML or JSON", "Delete the comment."),
 )
 # By what the parser says.
 _HINTS = (
@@ -41,7 +41,7 @@ class Problem(Exception):
     message: str
     hint: str
     earlier_line: int | None = None
-    """Stands in the message as `{line}`."""
+    """Replaces `{line}` in the message."""
 
 
 def too_deep(line: int) -> Problem:

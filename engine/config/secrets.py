@@ -9,7 +9,7 @@ from engine.config.finder import AS_A_WORD_BELOW, Finder
 from engine.config.finding import Finding
 from engine.config.mask import MASK, Span, hide, inline_secrets, is_reference
 from engine.config.model import Config, Entity, Fields
-from engine.config.places import Place
+from engine.config.secret_fields import Place
 from engine.config.shapes import Shape, Shapes
 from engine.config.variables import merge_variables, plain_values
 
@@ -58,7 +58,7 @@ class Masker:
         return path if self.show else self._from_env.hide(path)
 
     def variables(self, value: Any) -> list[str]:
-        """The DECK_ variables whose values stand in a field's value."""
+        """The DECK_ variables whose values appear in a field's value."""
         if isinstance(value, dict | list):
             items = value.values() if isinstance(value, dict) else value
             return list(dict.fromkeys(name for item in items for name in self.variables(item)))
@@ -106,7 +106,7 @@ class Masker:
 
     @cached_property
     def _from_env(self) -> Finder:
-        """The values of variables that are masked wherever they stand."""
+        """The values of variables that are masked wherever they appear."""
         plain = plain_values(self._variables, self._configs)
         return Finder(self._variables.keys() - (plain and plain - self._in_secret_fields))
 

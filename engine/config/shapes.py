@@ -1,6 +1,6 @@
 """What several gateways' schemas, taken together, say about the form of a value.
 
-This is for reading and masking, not for judging: a shape never refuses anything.
+This is for reading and masking, not for validating: a shape never refuses anything.
 """
 
 from collections.abc import Iterable, Mapping, Sequence

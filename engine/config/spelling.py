@@ -1,4 +1,4 @@
-"""The rewrites that Kong itself makes when it takes a config in: URLs, targets and old paths."""
+"""The rewrites that Kong itself makes when it loads a config: URLs, targets and old paths."""
 
 import ipaddress
 import re

@@ -71,21 +71,23 @@ def _move(record: Fields, old: str, path: tuple[str, ...]) -> bool:
 def as_set(items: list[Any]) -> list[Any]:
     if all(type(item) is str for item in items):
         return sorted(set(items))
-    keyed = {canonical_json(lean(item)): item for item in items}
+    keyed = {canonical_json(without_nulls(item)): item for item in items}
     return [keyed[key] for key in sorted(keyed)]
 
 
-def lean(value: Any) -> Any:
+def without_nulls(value: Any) -> Any:
     """Without the nulls that a gateway fills in, and None if nothing is left."""
     if isinstance(value, dict):
-        return {name: lean(item) for name, item in value.items() if item is not None} or None
+        return {
+            name: without_nulls(item) for name, item in value.items() if item is not None
+        } or None
     if isinstance(value, list):
-        return [lean(item) for item in value] or None
+        return [without_nulls(item) for item in value] or None
     return value
 
 
 def merged(own: Fields, base: Mapping[str, Any]) -> Fields:
-    """`own` laid over `base`, mappings in depth."""
+    """A deep merge, in which `own` wins."""
     result = {**base, **own}
     for name, value in own.items():
         if isinstance(value, dict) and isinstance(base.get(name), dict):

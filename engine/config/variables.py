@@ -1,4 +1,4 @@
-"""Which values of DECK_ variables are plainly no secret."""
+"""Which values of DECK_ variables are clearly not secret."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
@@ -11,7 +11,7 @@ _ADDRESSES = {"host", "hosts", "path", "paths", "target", "host_header", "snis",
 
 
 def merge_variables(sets: Iterable[Mapping[str, str]]) -> dict[str, str]:
-    """Of the names for one value, one that says it is a secret wins, and any wins over none."""
+    """If several variables have one value, a name that sounds secret wins, then any name."""
     merged: dict[str, str] = {}
     for value, name in (pair for variables in sets for pair in variables.items()):
         merged[value] = max(merged.get(value, ""), name, key=lambda n: (sounds_secret(n), bool(n)))

@@ -98,7 +98,7 @@ class Admin:
         timeout: float | None = None,
         limit: int = SMALL_REPLY,
     ) -> Reply:
-        """Any status is a reply."""
+        """Returns the reply, whatever its status."""
         target = f"{path}?{urlencode(params)}" if params else path
         media_type = None if json is None else "application/json"
         body = _to_json(json).encode() if media_type else b""
@@ -120,7 +120,7 @@ class Admin:
 
     async def _send(
         self,
-        carrier: Clients | Connections,
+        transport: Clients | Connections,
         method: str,
         target: str,
         media_type: str | None,
@@ -136,7 +136,7 @@ class Admin:
         reply, started = Incoming(limit, unread), time.monotonic()
         try:
             async with asyncio.timeout(timeout):
-                await carrier.exchange(method, self._prefix + target, media_type, body, reply)
+                await transport.exchange(method, self._prefix + target, media_type, body, reply)
         except TimeoutError:
             raise GatewayError("timeout", f"no answer within {timeout:g} s") from None
         except (httpx.HTTPError, OSError) as error:
@@ -148,7 +148,7 @@ class Admin:
             spent = reply.headers.get("x-kong-admin-latency", "")
             known = spent.isascii() and spent.isdecimal() and len(spent) < 8
             self.busy += (int(spent) + 1) / 1000 if known else time.monotonic() - started
-        if reply.too_large and reply.status < 400:  # Of a refusal, the status says enough.
+        if reply.too_large and reply.status < 400:  # For an error, the status is enough.
             raise GatewayError("broken", f"its answer is over {limit >> 20} MB")
         wait, server = reply.headers.get("retry-after"), reply.headers.get("server")
         return Reply(reply.status, reply.body, wait, server, self._secrets)

@@ -132,7 +132,7 @@ class _Connection(asyncio.Protocol):
         if self._reply.status and not sized and not exc:
             self._end()
             return
-        error = httpx.ReadError("the connection closed before its answer was whole")
+        error = httpx.ReadError("the connection closed before the answer was complete")
         error.__cause__ = exc
         self._end(error)
 

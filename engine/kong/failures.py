@@ -1,4 +1,4 @@
-"""The ways in which a request to a gateway fails, short of a verdict on a config."""
+"""The ways in which a request to a gateway fails, except that Kong rejects a config."""
 
 import ssl
 from typing import Literal
@@ -6,6 +6,7 @@ from typing import Literal
 import httpx
 
 from engine.errors import KongtuiError
+from engine.http import seconds_in
 
 Cause = Literal[
     "refused",
@@ -30,7 +31,7 @@ _HINTS: dict[Cause, str] = {
     "crashed": "Read the gateway's error log.",
     "broken": "Read the gateway's error log, and check any proxy in front of it.",
     "not-kong": "Give the URL of the Admin API (often port 8001, or 8444 with https).",
-    "no-workspace": "Check --kong-workspace, or make the workspace. It needs Kong Enterprise.",
+    "no-workspace": "Check --kong-workspace, or create the workspace. It needs Kong Enterprise.",
 }
 
 
@@ -42,7 +43,7 @@ class GatewayError(KongtuiError):
 
     @property
     def passing(self) -> bool:
-        """Whether the same request may well succeed in a moment."""
+        """Whether the same request may succeed in a moment."""
         return self.cause in ("timeout", "busy", "crashed", "broken")
 
 
@@ -75,12 +76,14 @@ def from_status(status: int, body: bytes, retry_after: str | None = None) -> Gat
     if from_nginx and b"SSL certificate" in body:
         return GatewayError("unauthorized", "it wants a client certificate that it trusts")
     if from_nginx and b"plain HTTP request" in body:
-        return GatewayError("tls", "this port speaks https, not http")
+        return GatewayError("tls", "this port needs https, not http")
     if status in (429, 502, 503, 504):
-        wait = float(retry_after) if retry_after and retry_after.isdecimal() else None
+        wait = seconds_in(retry_after)
         return GatewayError("busy", f"it answered {status}: busy, starting or stopping", wait)
     if status >= 500:
         return GatewayError("crashed", f"it answered {status}")
     if 300 <= status < 400:
-        return GatewayError("not-kong", f"it answered with a redirect ({status}), not followed")
-    return GatewayError("not-kong", f"it answered {status}, unlike Kong's Admin API")
+        return GatewayError(
+            "not-kong", f"it answered with a redirect ({status}), which kongtui does not follow"
+        )
+    return GatewayError("not-kong", f"it answered {status}, which Kong's Admin API would not")

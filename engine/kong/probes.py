@@ -62,9 +62,9 @@ class Prober:
     async def require_proxies(
         self, gateways: Sequence[tuple[Target, Node]], more: Sequence[Probe] = ()
     ) -> None:
-        """A proxy port that is unknown or closed must not condemn a good config.
+        """A proxy port that is unknown or closed must not get a good config rejected.
 
-        `more` could reach a backend now. In their place goes a path that nginx refuses.
+        `more` could reach a backend now, so a path that nginx refuses is sent instead.
         """
         harmless = (Probe("/%00", 400, scheme=probe.scheme) for probe in more)
         for probe in {probe.scheme: probe for probe in (*harmless, *self._probes)}.values():
@@ -94,7 +94,7 @@ class Prober:
         skip: Collection[Probe] = (),
         more: Sequence[Probe] = (),
     ) -> str | None:
-        """Why a probe failed. For `grace` seconds, a wrong answer is taken for a late switch."""
+        """Why a probe failed. For `grace` seconds, a wrong answer may come from the old config."""
         loop = asyncio.get_running_loop()
         deadline = loop.time() + grace
         for probe in (*(probe for probe in self._probes if probe not in skip), *more):

@@ -44,7 +44,7 @@ class _Refusal(msgspec.Struct):
 
 
 class Rejected(KongtuiError):
-    """The gateway's verdict on a config. Sending it again will not help."""
+    """The gateway rejected a config. Sending it again will not help."""
 
     def __init__(self, findings: Sequence[Finding], status: int = 400) -> None:
         super().__init__(findings[0].message, findings[0].hint)
@@ -56,8 +56,8 @@ class Rejected(KongtuiError):
         """
 
 
-def is_verdict(reply: Reply) -> bool:
-    """nginx answers 400 too, when it dislikes the connection rather than the config."""
+def is_rejection(reply: Reply) -> bool:
+    """nginx answers 400 too, when the problem is the connection and not the config."""
     return reply.status == 413 or (reply.status == 400 and reply.failure().cause == "not-kong")
 
 
@@ -134,7 +134,7 @@ def _nested(refusal: _Refusal, sent: Config) -> Iterator[_Error]:
 
 def _find(config: Config, entity_type: str, name: object) -> Entity | None:
     table = config.of(entity_type)
-    # A plugin's name tells it from others only if it is used once.
+    # A plugin's name identifies it only if it is used once.
     found = [e for e in table.values() if name in (e.key, e.id, e.fields.get("name"))]
     return found[0] if name and len(found) == 1 else None
 

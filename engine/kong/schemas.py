@@ -18,7 +18,7 @@ from engine.kong.status import Node
 Found = dict[str, RawSchema | None]
 """Path -> schema, or None if the gateway has no such thing."""
 
-_PATIENCE = 1.0
+_STALLED_AFTER = 1.0
 
 
 class ProfileReader:
@@ -27,7 +27,7 @@ class ProfileReader:
         self._turns: dict[Build, asyncio.Lock] = {}
         self._profiles: dict[object, Profile] = {}
         self.custom: dict[str, RawSchema] = {}
-        """A schema for each plugin met so far that the shipped profiles lack."""
+        """A schema for each plugin met so far that is not in the shipped profiles."""
 
     async def read(
         self, admin: Admin, node: Node, own: Found, types: Iterable[str], plugins: Iterable[str]
@@ -62,7 +62,7 @@ class ProfileReader:
         return self._profiles.setdefault(key, Profile(build, schemas))
 
     async def _read_in_turn(self, admin: Admin, build: Build, paths: list[str]) -> None:
-        """One gateway answers for its build, unless it makes no headway."""
+        """Only one gateway of each build is asked, unless it makes no progress."""
         turn, found, mine = (
             self._turns.setdefault(build, asyncio.Lock()),
             self._of_build[build],
@@ -72,7 +72,7 @@ class ProfileReader:
         while not mine and count < len(found):
             count = len(found)
             with suppress(TimeoutError):
-                async with asyncio.timeout(_PATIENCE):
+                async with asyncio.timeout(_STALLED_AFTER):
                     mine = await turn.acquire()
         try:
             await _read(admin, found, paths)

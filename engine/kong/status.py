@@ -1,4 +1,4 @@
-"""What a gateway says of itself."""
+"""What a gateway reports about itself."""
 
 import re
 from collections.abc import Mapping

@@ -79,9 +79,9 @@ async def read_tables(
     database: bool = False,
     may_forbid: Container[str] = (),
 ) -> Tables:
-    """Rows by type. A type that the gateway lacks is left out.
+    """Rows by type. A type that the gateway does not have is left out.
 
-    With `database`, it rides out a short outage, and reads several types at once.
+    With `database`, it retries through a short outage, and reads several types at once.
     A type in `may_forbid` is left out too if the gateway answers 403, as it does with no license.
     """
     wanted = dict.fromkeys(types)
@@ -146,8 +146,8 @@ async def _reading(admin: Admin, retries: int) -> AsyncIterator["_Read"]:
 class _Read:
     """One read of many pages, with a size and a deadline as a whole.
 
-    It starts with two timeouts, and never has more in hand. Each list that ends adds a quarter of
-    one, and each 1,000 rows a tenth. So a large config has time, and an endless list has not.
+    The deadline starts two timeouts away, and is never further. Each finished list adds a quarter
+    of a timeout, and each 1,000 rows a tenth. So a large config has time, but no list is endless.
     """
 
     def __init__(self, admin: Admin, retries: int, deadline: asyncio.Timeout) -> None:
@@ -204,8 +204,8 @@ class _Read:
         self.open_lists.add(path)
         while True:
             reply = await self._page(path, query)
-            lacking = reply.status == 400 and b"only available" in reply.body
-            if (lacking or reply.status == 404) and not required and not offsets:
+            unavailable = reply.status == 400 and b"only available" in reply.body
+            if (unavailable or reply.status == 404) and not required and not offsets:
                 self._ended(path)
                 return None
             if reply.status != 200:

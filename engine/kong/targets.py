@@ -1,4 +1,4 @@
-"""What one gateway thinks of the targets of an upstream. Each gateway checks them by itself."""
+"""The health of an upstream's targets on one gateway. Each gateway runs its own checks."""
 
 from typing import Any
 from urllib.parse import quote

@@ -46,7 +46,7 @@ async def validate(
             body, (entity, *_) = questions[key]
             path = f"/schemas/{quote(entity.type, safe='')}/validate"
             reply = await admin.request("POST", path, json=body)
-            # A 400 that is not Kong's own says nothing of the entity, nor of the profile.
+            # A 400 that is not Kong's own says nothing about the entity or the profile.
             if reply.status != 200 and not is_kongs_own(reply):
                 raise reply.failure()
             answers[key] = reply if reply.status == 400 else None

@@ -12,7 +12,7 @@ from engine.config.load import parse_export
 from engine.errors import BadInput
 from engine.kong.admin import LARGE_REPLY, Admin
 from engine.kong.failures import GatewayError
-from engine.kong.rejections import Rejected, explain_config, is_kongs_own, is_verdict
+from engine.kong.rejections import Rejected, explain_config, is_kongs_own, is_rejection
 from engine.kong.replies import not_kong
 from engine.kong.status import Node, read_status
 from engine.kong.tables import read_tables
@@ -41,7 +41,7 @@ async def read_whole(admin: Admin, node: Node) -> dict[str, list[dict[str, Any]]
 async def send_whole(admin: Admin, rendered: Rendered, gate: Callable[[], Awaitable[None]]) -> None:
     """Return once the gateway reports the payload's hash. Raises `Rejected` or `GatewayError`.
 
-    A lost reply says nothing of the write, so nothing is sent again until the hash is read.
+    If the reply is lost, the write may have worked. So the hash is read before any retry.
     """
     timeout = 3 * admin.timeout + len(rendered.settled) / 1000
     crashes = 0
@@ -51,7 +51,7 @@ async def send_whole(admin: Admin, rendered: Rendered, gate: Callable[[], Awaita
             reply = await admin.post_config(rendered.payload, timeout=timeout)
             if reply.status in (200, 201, 304):
                 break
-            if is_verdict(reply):
+            if is_rejection(reply):
                 findings = await asyncio.to_thread(explain_config, reply, rendered.settled)
                 odd = reply.status == 400 and not is_kongs_own(reply)
                 raise Rejected(findings, 0 if odd else reply.status)
@@ -71,7 +71,7 @@ async def send_whole(admin: Admin, rendered: Rendered, gate: Callable[[], Awaita
         await asyncio.sleep(_BACKOFF.delay(failures))
         if await _hash_when_it_answers(admin, timeout) == rendered.hash:
             return
-    raise GatewayError("broken", "it took the config but reports another hash")
+    raise GatewayError("broken", "it accepted the config, but reports another hash")
 
 
 async def _hash_when_it_answers(admin: Admin, timeout: float) -> str | None:

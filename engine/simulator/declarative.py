@@ -35,7 +35,7 @@ _ID_FIELDS = {
 _NOTES = {"_comment": {"type": "string"}, "_ignore": {"type": "array"}}
 _ANY_ID = {"id": "00000000-0000-0000-0000-000000000000"}
 _SHARED_FROM = 16_000
-"""A smaller body is read anew by each gateway if it leaves ids or secrets to chance."""
+"""A smaller body is read again by each gateway if it has random ids or secrets."""
 
 
 class _Loader(yaml.CSafeLoader):

@@ -65,7 +65,7 @@ def refuse_unlicensed(method: str, parts: list[str], *, read_only: bool) -> None
 
 
 def with_partials(plugin: Row, schema: RawSchema, partials: Mapping[str, Row]) -> Row:
-    """With each partial's config at its path. Raises `LookupError` for a link that is no good."""
+    """With each partial's config at its path. Raises `LookupError` for an invalid link."""
     links = []
     for link in plugin["partials"]:
         partial = partials[link.get("id")]

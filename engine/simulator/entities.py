@@ -255,7 +255,7 @@ class Entities:
         return self._write(entity_type, row | {"id": old["id"]}, patch=changes)
 
     def _write(self, entity_type: str, given: Row, *, patch: Row | None = None) -> Row:
-        """`given` is the whole row. If it comes of a PATCH, `patch` is what that named."""
+        """`given` is the whole row. For a PATCH, `patch` has the fields that it sent."""
         references = KINDS[entity_type].references
         for field, parent in references.items():
             link, name = given.get(field), ENDPOINT_KEYS.get(parent)
@@ -270,7 +270,7 @@ class Entities:
             raise schema_violation(problems)
         if entity_type == "targets":
             row["target"] = _with_port(row["target"])
-        if entity_type == "plugins" and self._minds_protocols(given, patch):
+        if entity_type == "plugins" and self._needs_protocol_check(given, patch):
             self._check_protocols(row)
         clash = self.store.clash(entity_type, row)
         if clash and expired(clash[1]) and self.dialect.release >= (3, 0):
@@ -292,8 +292,8 @@ class Entities:
         self.store.put(entity_type, row)
         return row
 
-    def _minds_protocols(self, plugin: Row, patch: Row | None) -> bool:
-        """Kong looks before it fills in defaults, and of late not at an unrelated PATCH."""
+    def _needs_protocol_check(self, plugin: Row, patch: Row | None) -> bool:
+        """Kong checks before it fills in defaults. Newer versions skip an unrelated PATCH."""
         if patch is None or self.dialect.release < (3, 5):
             return "protocols" in plugin
         return bool(patch.keys() & {"protocols", "route", "service"})

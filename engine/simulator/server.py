@@ -19,7 +19,7 @@ _server_names: weakref.WeakKeyDictionary[object, str] = weakref.WeakKeyDictionar
 
 
 class Server:
-    """It holds its ports from birth, so nothing else takes them while it is stopped.
+    """It holds its ports from the start, so nothing else takes them while it is stopped.
 
     `tls` is for the Admin API. With `proxy_tls`, the proxy gets a second port, for HTTPS.
     """

@@ -1,4 +1,4 @@
-"""Fills and judges a value by a Kong schema, in Kong's words.
+"""Fills in defaults and validates a value by a Kong schema, with Kong's messages.
 
 It shares no code with kongtui's own checks, so that it can catch their mistakes.
 """

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from engine.cluster.containers import Feeder
+from engine.cluster.containers import Kic
 from engine.cluster.controller.events import APPLY_FAILED, SUCCEEDED, TRANSLATION_FAILED, Report
 from engine.cluster.controller.health import Facts, health_of
 from engine.cluster.controller.metrics import Counters, follow, parse
@@ -22,7 +22,7 @@ WORKED = f"successfully applied Kong configuration to {URL}"
 
 def writer(*, falls_back=False, pods=(("kic-1", True, "", 0),)):
     workload = Workload("kong", "kic", "deployment")
-    spec = Spec(workload, {}, None, Feeder("controller", (), False, None, 10255, 3, falls_back))
+    spec = Spec(workload, {}, None, Kic("controller", (), False, None, 10255, 3, falls_back))
     pods = tuple(ControllerPod(*pod) for pod in pods)
     return Writer(Controller("deployment", "kong/kic", True), workload, None, spec, pods)
 
@@ -82,7 +82,7 @@ def test_metrics_know_sooner_than_throttled_events():
     assert health(*throttled, trends=[fixed]).state == "healthy"
     assert health(*throttled, trends=[trend((300, 250), (301, 250))]).state == "failing"
     again = trend((300, 250), (302, 250), (303, 251))
-    found = health(*throttled, trends=[again], last_well=NOW - 3)
+    found = health(*throttled, trends=[again], last_success=NOW - 3)
     assert (found.state, found.since) == ("failing", NOW - 3)
     assert "shop/limit" in found.problem
     # They do not count a gateway that cannot be reached.
@@ -91,7 +91,7 @@ def test_metrics_know_sooner_than_throttled_events():
 
 def test_an_object_that_was_fixed_is_not_blamed_for_the_next_failure():
     reports = on_plugin(200, lasted=600), on_plugin(1, name="new")
-    found = health(*reports, trends=[trend((1, 1), (2, 2))], last_well=NOW - 10)
+    found = health(*reports, trends=[trend((1, 1), (2, 2))], last_success=NOW - 10)
     assert [event.object for event in found.events if event.live] == ["KongPlugin shop/new"]
 
 

@@ -9,7 +9,7 @@ from textual.app import ComposeResult
 from textual.containers import Container
 
 from engine.config.certificate import certificate_of, end_date, instead_of_pem, time_left
-from engine.config.edit import is_out, termination_of
+from engine.config.edit import is_disabled, termination_of
 from engine.config.k8s import kubernetes_object
 from engine.config.lookup import reference_to
 from engine.config.model import Entity
@@ -218,7 +218,7 @@ class BrowserScreen(EditingPage):
         if not (node and node.entity and self._browsing) or self._reference.isdigit():
             return None
         entity, config = node.entity, self._browsing.config
-        out = termination_of(config, entity) if entity.type == "routes" else is_out(entity)
+        out = termination_of(config, entity) if entity.type == "routes" else is_disabled(entity)
         return Selected(entity.type, reference_to(entity), bool(out))
 
     def copied(self) -> str:

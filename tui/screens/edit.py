@@ -9,11 +9,11 @@ from textual.binding import Binding
 
 from engine.config.edit import (
     MAINTENANCE_MESSAGE,
+    Disable,
     Edit,
     Maintenance,
-    PutBack,
+    Restore,
     Rewrite,
-    TakeOut,
     Unset,
 )
 from engine.config.editable import Editable
@@ -144,10 +144,10 @@ class EditingPage(FleetPage):
         return entity.reference
 
     async def action_take_out(self) -> None:
-        await self.app.push_screen(EditScreen(TakeOut(self._edited)))
+        await self.app.push_screen(EditScreen(Disable(self._edited)))
 
     async def action_put_back(self) -> None:
-        await self.app.push_screen(EditScreen(PutBack(self._edited)))
+        await self.app.push_screen(EditScreen(Restore(self._edited)))
 
     async def action_unset(self) -> None:
         await self.app.push_screen(EditScreen(Unset(self._edited)))

@@ -12,7 +12,7 @@ from engine.fleet import ControllerEvent, ControllerHealth
 # client-go writes 25 Events on an object at once, and after that one every five minutes.
 _BURST = 25
 _THROTTLED_GAP = 300.0
-_SLACK = 10.0
+_MARGIN = 10.0
 _STARTUP = 60.0
 # The controller's metrics count only refusals. These words mark its other failures.
 _UNCOUNTED = ("config update failed", "failed to detect", "failed to generate")
@@ -28,7 +28,7 @@ class Facts:
     hidden: str = ""
     """Which Events may not be read."""
     trends: Sequence[Trend] = ()
-    last_well: float = 0.0
+    last_success: float = 0.0
     """When this process last saw that its syncs work."""
 
 
@@ -37,10 +37,10 @@ def health_of(facts: Facts) -> ControllerHealth:
     live = _live(facts, reports)
     failures = [r for r in reports if not r.reason.endswith(SUCCEEDED)]
     failures.sort(key=lambda r: (r in live, r.last))
-    last_well = _last_well(facts, reports)
+    last_success = _last_success(facts, reports)
     events = {
         (r.reason, r.object, r.message): ControllerEvent(
-            r.last, r.reason, r.object, r.message, _since(r, last_well), r in live
+            r.last, r.reason, r.object, r.message, _since(r, last_success), r in live
         )
         for r in failures
     }
@@ -100,14 +100,14 @@ def _live(facts: Facts, reports: Sequence[Report]) -> set[Report]:
 
     def repeats(report: Report) -> bool:
         gap = _THROTTLED_GAP if written[report.object] >= _BURST else 0
-        return writer.falls_back or facts.now - report.last <= gap + 2 * writer.period + _SLACK
+        return writer.falls_back or facts.now - report.last <= gap + 2 * writer.period + _MARGIN
 
-    def goes_on(report: Report) -> bool:
+    def continues(report: Report) -> bool:
         if report.kind == "Pod" and writer.controller.kind != "operator":
             if report.name not in pods:
                 return False
         if report.reason == TRANSLATION_FAILED:  # The rest of that same sync succeeds.
-            later = any(r.last > report.last + _SLACK for r in successes)
+            later = any(r.last > report.last + _MARGIN for r in successes)
             return not (untranslated and not any(untranslated)) and not (
                 writer.falls_back and later
             )
@@ -122,28 +122,28 @@ def _live(facts: Facts, reports: Sequence[Report]) -> set[Report]:
             r.last > report.last and report.gateway in ("", r.gateway) for r in successes
         )
 
-    live = {report for report in reports if repeats(report) and goes_on(report)}
+    live = {report for report in reports if repeats(report) and continues(report)}
     # A failure from before the last good sync is over, unless it is the only one on record.
-    well = _last_well(facts, reports)
+    well = _last_success(facts, reports)
     if any(r.reason == APPLY_FAILED and r.kind != "Pod" and r.last >= well for r in live):
         return {r for r in live if r.reason != APPLY_FAILED or r.kind == "Pod" or r.last >= well}
     return live
 
 
-def _last_well(facts: Facts, reports: Sequence[Report]) -> float:
-    """When a sync last worked, on the gateway that has waited longest for one."""
+def _last_success(facts: Facts, reports: Sequence[Report]) -> float:
+    """When a sync last worked, on the gateway where that is longest ago."""
     failing = {r.gateway for r in reports if r.reason == APPLY_FAILED and r.kind == "Pod"}
     worked: dict[str, float] = dict.fromkeys(failing, 0.0)
     for report in reports:
         if report.reason == SUCCEEDED and report.gateway in failing:
             worked[report.gateway] = max(worked[report.gateway], report.last)
-    return max(min(worked.values(), default=0.0), int(facts.last_well))
+    return max(min(worked.values(), default=0.0), int(facts.last_success))
 
 
-def _since(report: Report, last_well: float) -> float:
+def _since(report: Report, last_success: float) -> float:
     """A failure that comes back reuses its Event, whose first time is then too early."""
-    recurs = report.reason == APPLY_FAILED and report.first < last_well <= report.last
-    return last_well if recurs else report.first
+    recurs = report.reason == APPLY_FAILED and report.first < last_success <= report.last
+    return last_success if recurs else report.first
 
 
 def _of_pods(facts: Facts) -> ControllerHealth | None:
@@ -172,7 +172,7 @@ def _of_syncs(
     writer = facts.writer
     failed = [event for event in events if event.live and event.reason == APPLY_FAILED]
     first = min((event.since for event in failed), default=0)
-    since = max(first, facts.last_well if refused else 0) or None
+    since = max(first, facts.last_success if refused else 0) or None
     logs = _logs(writer, writer.pods[0].name) if writer.pods else "See the controller's log."
     if causes := [event for event in failed if not event.object.startswith("Pod ")]:
         effect = "It is left out" if writer.falls_back else "No change goes live"
@@ -219,6 +219,6 @@ def _first_of(events: Sequence[ControllerEvent]) -> str:
 
 
 def _logs(writer: Writer, pod: str, flag: str = "") -> str:
-    container = f"-c {writer.feeder.container}" if writer.feeder else ""
+    container = f"-c {writer.kic.container}" if writer.kic else ""
     words = ("kubectl logs -n", writer.workload.namespace, pod, container, flag)
     return f"See `{' '.join(filter(None, words))}`."

@@ -1,4 +1,4 @@
-"""Gathers what says how one fleet's controller is doing."""
+"""Reads the pods, metrics and Events of one fleet's controller, to judge its health."""
 
 import asyncio
 import time
@@ -14,7 +14,7 @@ from engine.errors import KongtuiError
 from engine.fleet import ControllerHealth
 
 _SCRAPED_PODS = 3
-"""Sidecars all read the same objects, so a few of them speak for all."""
+"""Sidecars all read the same objects, so it is enough to read a few."""
 _REST_AFTER_FAILURE = 30.0
 _WORST_FIRST = ("down", "failing", "degraded", "unknown", "healthy", "stopped")
 
@@ -26,7 +26,7 @@ class Monitor:
         self._events: Events | None = None
         self._scrapers: dict[tuple[str, str], Scraper] = {}
         self._failed_at: dict[tuple[str, str], float] = {}
-        self._last_well = 0.0
+        self._last_success = 0.0
 
     async def read(self) -> ControllerHealth | None:
         """Its health as far as one reading shows. None if the fleet has no controller."""
@@ -45,7 +45,7 @@ class Monitor:
             reports=list(events),
             events_visible=events.visible,
             hidden=events.hidden,
-            last_well=self._last_well,
+            last_success=self._last_success,
         )
         found = []
         for writer in writers:
@@ -54,7 +54,7 @@ class Monitor:
             found.append(health_of(replace(facts, writer=writer, trends=trends)))
         health = min(found, key=lambda health: _WORST_FIRST.index(health.state))
         if health.state in ("healthy", "degraded") and not self._undecided():
-            self._last_well = facts.now
+            self._last_success = facts.now
         return health
 
     async def settled(self) -> ControllerHealth | None:
@@ -98,6 +98,6 @@ class Monitor:
 
 def _scraped(writer: Writer) -> dict[tuple[str, str], int]:
     """The namespace and name of each pod to read, and its port."""
-    port = writer.feeder.metrics_port if writer.feeder else None
+    port = writer.kic.metrics_port if writer.kic else None
     pods = [pod.name for pod in writer.pods if pod.ready][:_SCRAPED_PODS]
     return {(writer.workload.namespace, pod): port for pod in pods if port}

@@ -24,7 +24,7 @@ def check_pausable(writer: Writer) -> None:
 
 
 async def scale(api: Api, workload: Workload, who: str | None) -> None:
-    """Hold a Deployment at zero for `who`, or with None let it go. Count and note move as one."""
+    """Scale to zero for `who`, or back for None. One patch sets the replicas and annotations."""
     resource = Resource("deployments", workload.namespace, workload.name)
     for tries_left in reversed(range(_TRIES)):
         try:

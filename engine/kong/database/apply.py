@@ -1,4 +1,4 @@
-"""Carrying out a plan, and undoing it if it cannot be finished."""
+"""Applying a plan, and undoing it if it cannot be finished."""
 
 from collections.abc import Callable, Iterator
 
@@ -57,7 +57,7 @@ async def apply_sync(
     """`gate` raises to stop the sync. `progress` is told the writes made, and their total.
 
     A stopped sync is undone. `undo_gate` raises to stop that too, so that nothing more is written.
-    `lag` is the gateway's `proxy_lag`. Without it, the order holds in the database alone.
+    `lag` is the gateway's `proxy_lag`. Without it, only the database sees the writes in order.
     """
     if found := errors(plan.findings):
         raise Refused(found[0].message, found[0].hint)
@@ -87,7 +87,7 @@ async def apply_sync(
 async def _undo(
     sender: Sender, plan: SyncPlan, pace: Pace, gate: Gate | None
 ) -> KongtuiError | None:
-    """Goes on past a write that fails, unless so many do in a row that the gateway must be gone.
+    """Continues after a failed write, unless so many fail in a row that the gateway must be down.
 
     Returns the gate's refusal, if that ended it.
     """
@@ -107,7 +107,7 @@ async def _undo(
             else:
                 in_a_row = 0
 
-    sender.wait_afresh()
+    sender.reset_outage()
     for stage in order_writes(sender.state, _restorable(sender.state, plan), plan.layout).stages:
         earlier = list(missed)
         if in_a_row < WRITERS and not stopped:
@@ -116,10 +116,10 @@ async def _undo(
 
 
 def _restorable(now: State, plan: SyncPlan) -> State:
-    """The first state, short of the secrets that were known only as hashes and are gone."""
-    goal = dict(plan.start)
+    """The first state, without the deleted secrets that were known only as hashes."""
+    desired = dict(plan.start)
     for entity_type, secret in HASHED_FIELD.items():
-        table = goal[entity_type] = dict(plan.start[entity_type])
+        table = desired[entity_type] = dict(plan.start[entity_type])
         for row_id, row in plan.start[entity_type].items():
             current = now[entity_type].get(row_id)
             lost = needs_plain(entity_type, current, row)
@@ -129,8 +129,8 @@ def _restorable(now: State, plan: SyncPlan) -> State:
                 kept = {name: current[name] for name in (secret, "hash_secret") if name in current}
                 table[row_id] = {k: v for k, v in row.items() if k != "hash_secret"} | kept
             else:
-                del table[row_id]  # One consumer's secret must not come to log in as another.
-    return goal
+                del table[row_id]  # One consumer's secret must never log in as another consumer.
+    return desired
 
 
 def _relies_on(write: Write, missed: Write, layout: Layout) -> bool:

@@ -37,15 +37,15 @@ def _entity(entity_type: str, row: Row) -> Entity:
 
 class Findings:
     def __init__(
-        self, wanted: Config, matcher: Matcher, start: State, goal: State, layout: Layout
+        self, wanted: Config, matcher: Matcher, start: State, desired: State, layout: Layout
     ) -> None:
         self._wanted = wanted
         self._matcher = matcher
         self._start = start
-        self._goal = goal
+        self._desired = desired
         self._layout = layout
         tags = ", ".join(layout.owner)
-        self._untagged = f"lacks the tag{'s' * (len(layout.owner) > 1)} {tags}"
+        self._untagged = f"does not have the tag{'s' * (len(layout.owner) > 1)} {tags}"
 
     def _label(self, entity_type: str, row: Row) -> str:
         return label_of(entity_type, row, self._start)
@@ -69,8 +69,10 @@ class Findings:
         for entity_type, table in self._wanted.tables.items():
             schema = self._layout.schemas.of(entity_type)
             if schema and "tags" not in schema.fields and entity_type != MEMBERSHIPS:
-                message = f"`{entity_type}` take no tags, so ours could not be told from others'."
-                hint = "Take them out of the config, and write them through the Admin API."
+                message = (
+                    f"`{entity_type}` take no tags, so kongtui cannot mark which ones it owns."
+                )
+                hint = "Remove them from the config, and write them through the Admin API."
                 yield about("error", "not-owned", next(iter(table.values())), None, message, hint)
 
     def _members_of_others(self) -> Iterator[Finding]:
@@ -78,7 +80,7 @@ class Findings:
         for match in self._matcher.matches[MEMBERSHIPS].values():
             consumer = str(parent_id(match.row, "consumer"))
             if consumer not in ours and consumer in self._start["consumers"]:
-                message = f"Its consumer {self._untagged}, and a consumer's groups are its owner's."
+                message = f"Its consumer {self._untagged}. Only its owner may set its groups."
                 hint = "List the group under `groups` in the config that has the consumer."
                 yield self._wanted.finding("error", "not-owned", match.entity, None, message, hint)
 
@@ -102,20 +104,22 @@ class Findings:
         if not clash.adoptable:
             hint = f"Change the {shared} of one of the two."
         elif not adopt:
-            hint = "Push with --adopt to take it over, or take it out of the config."
+            hint = "Push with --adopt to take it over, or remove it from the config."
         else:
             severity, hint = "note", ""
             message = f"It takes over {theirs}, which {self._untagged}."
         return self._wanted.finding(severity, "not-owned", entity, clash.fields[0], message, hint)
 
     def cascades(self) -> Iterator[Finding]:
-        """Others' rows that hang on one that is to be deleted."""
-        doomed = {(t, i) for t, rows in self._start.items() for i in rows.keys() - self._goal[t]}
-        for entity_type, table in self._goal.items() if doomed else ():
+        """Rows of other owners that depend on a row that would be deleted."""
+        deleted = {
+            (t, i) for t, rows in self._start.items() for i in rows.keys() - self._desired[t]
+        }
+        for entity_type, table in self._desired.items() if deleted else ():
             for row in table.values():
                 if self._layout.owns(row):
                     continue
-                for parent_type, parent in doomed & {*self._layout.parents(entity_type, row)}:
+                for parent_type, parent in deleted & {*self._layout.parents(entity_type, row)}:
                     theirs = f"{self._label(entity_type, row)}, which {self._untagged},"
                     goes = self._goes_with(entity_type, parent_type)
                     effect = f"{theirs} would go with it" if goes else f"{theirs} needs it"
@@ -123,7 +127,7 @@ class Findings:
                         "error",
                         "cascade",
                         f"It would be deleted, but {effect}.",
-                        f"Keep it, or have the owner delete or move the entity {row['id']}.",
+                        f"Keep it, or ask the owner to delete or move the entity {row['id']}.",
                         entity=self._label(parent_type, self._start[parent_type][parent]),
                     )
 
@@ -138,24 +142,24 @@ class Findings:
         for plugin_id, route in exposed.items():
             entity = self._matcher.matches["plugins"][plugin_id].entity
             theirs = self._label("routes", route)
-            message = f"To change its id would leave {theirs}, which {self._untagged}, without it."
+            message = f"Changing its id would leave {theirs}, which {self._untagged}, without it."
             yield self._wanted.finding("error", "cascade", entity, "id", message, "Remove the id.")
 
     def hashes(self, keys: Keyring) -> Iterator[Finding]:
         """Also looks up each secret that an undo would have to write."""
         for entity_type, name in HASHED_FIELD.items():
-            start, goal = self._start[entity_type], self._goal[entity_type]
+            start, desired = self._start[entity_type], self._desired[entity_type]
             for row_id, match in self._matcher.matches[entity_type].items():
-                if needs_plain(entity_type, start.get(row_id), goal[row_id]):
+                if needs_plain(entity_type, start.get(row_id), desired[row_id]):
                     message = f"Only a hash of its {name} is known, and Kong would hash it again."
                     hint = f"Push a config with the plain {name}, or without this credential."
                     yield self._wanted.finding(
                         "error", "hash-only", match.entity, name, message, hint
                     )
             for row_id, row in start.items():
-                lost = needs_plain(entity_type, goal.get(row_id), row)
+                lost = needs_plain(entity_type, desired.get(row_id), row)
                 if lost and not keys.recover(entity_type, row, lost):
-                    yield self._lost(entity_type, row, name, deleted=row_id not in goal)
+                    yield self._lost(entity_type, row, name, deleted=row_id not in desired)
 
     def _lost(self, entity_type: str, row: Row, name: str, *, deleted: bool) -> Finding:
         stored = hash_in(entity_type, row)

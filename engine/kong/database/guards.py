@@ -54,7 +54,7 @@ class Routes:
         return [r for r in routes if protocols & self._layout.protocols("routes", r)]
 
     def accept(self, entity_type: str, guard: Row) -> bool:
-        """Kong wants a plugin to serve its route, or one of its service's if there are any."""
+        """A plugin must share a protocol with its route, or with a route of its service."""
         if parent_id(guard, "route") or (parent_id(guard, "service") and self._in_scope(guard)):
             return bool(self.served_by(entity_type, guard))
         return True

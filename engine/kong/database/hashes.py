@@ -16,7 +16,7 @@ _CHECKABLE = "$pbkdf2-sha512$i=10000,l=32$"
 
 @dataclass(frozen=True, slots=True)
 class Hash:
-    """Stands in a row for a secret as Kong stores it."""
+    """A secret as Kong stores it. In a row, it takes the place of the secret's text."""
 
     text: str = field(repr=False)
     consumer: str | None

@@ -1,12 +1,12 @@
-"""Forms that a row takes for a moment. All are tagged as ours, so any later plan fixes them."""
+"""Temporary versions of a row. All are tagged as ours, so any later plan fixes them."""
 
 import hashlib
 from datetime import UTC, datetime
 
+from engine.config.kinds import ROUTE_MATCHERS
 from engine.kong.database.layout import Group, Layout
 from engine.kong.tables import Row
 
-_MATCHERS = ("hosts", "paths", "methods", "headers", "snis", "sources", "destinations")
 _NO_DOMAIN = ".kongtui.invalid"
 _NO_SOURCE = "255.255.255.255"
 _NAMES = ("name", "username", "custom_id", "prefix", "instance_name", "client_id")
@@ -26,7 +26,7 @@ def parked(route: Row, layout: Layout) -> Row:
     else:
         # A client can send any Host, but no path goes on after its end.
         matchers = {"hosts": [host], "paths": ["/$parked" if layout.legacy_paths else "~/$parked"]}
-    return layout.tagged({k: v for k, v in route.items() if k not in _MATCHERS} | matchers)
+    return layout.tagged({k: v for k, v in route.items() if k not in ROUTE_MATCHERS} | matchers)
 
 
 def is_parked(route: Row) -> bool:
@@ -34,15 +34,17 @@ def is_parked(route: Row) -> bool:
     return _NO_DOMAIN in str(matcher) or _NO_SOURCE in str(matcher)
 
 
-def stepped_aside(entity_type: str, row: Row, groups: list[Group], layout: Layout) -> Row | None:
+def with_placeholders(
+    entity_type: str, row: Row, groups: list[Group], layout: Layout
+) -> Row | None:
     """The row with placeholders for unique values that others need. None if it cannot have any.
 
-    An API key is among those that cannot: whoever guessed the placeholder would be let in.
+    An API key cannot, because anyone who guessed the placeholder would be let in.
     """
     aside = dict(row)
     for name, *others in groups:
         if entity_type == "ca_certificates":
-            aside[name] = _authority_of_nothing(row["id"])
+            aside[name] = _placeholder_ca(row["id"])
         elif not others and (name in _NAMES or entity_type == "jwt_secrets"):
             aside[name] = f"kongtui-{row['id']}"
         else:
@@ -50,8 +52,8 @@ def stepped_aside(entity_type: str, row: Row, groups: list[Group], layout: Layou
     return layout.tagged(aside)
 
 
-def _authority_of_nothing(row_id: str) -> str:
-    """A CA whose public key is a hash. No private key goes with it, so it vouches for no one."""
+def _placeholder_ca(row_id: str) -> str:
+    """A CA whose public key is a hash. It has no private key, so it cannot sign anything."""
     seed = hashlib.sha256(row_id.encode()).digest()
     # Slow to import, and seldom needed.
     from cryptography import x509

@@ -1,4 +1,4 @@
-"""A database as rows by type and id, and the rules that hold between them."""
+"""A database as rows by type and id, and the constraints between them."""
 
 from collections.abc import Iterable, Iterator
 from graphlib import CycleError, TopologicalSorter

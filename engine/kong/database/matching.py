@@ -1,4 +1,4 @@
-"""Gives each wanted entity the id that it will have, and finds where it meets someone else's."""
+"""Gives each wanted entity the id that it will have, and finds clashes with other owners."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -82,13 +82,13 @@ class Matcher:
 
         salted = self._salted() if entity_type == "consumers" else ()
         for match in matches:
-            if self._insists(match.entity, table) or match.entity.key in salted:
+            if self._states_id(match.entity, table) or match.entity.key in salted:
                 offer(match, match.entity.id.lower())
         for group in groups[:1] if entity_type == "plugins" else groups:
             for match in matches:
                 if not match.id:
                     offer(match, holders[group].get(values_of(match.row, group)))
-        # A plugin elsewhere is another plugin: to move it would leave its routes open.
+        # A plugin elsewhere is another plugin: moving it would leave its routes open.
         if entity_type != "plugins":
             for match in matches:
                 if not match.id and (same := self._owned.of(entity_type).get(match.entity.key)):
@@ -105,7 +105,7 @@ class Matcher:
         if not all(map(self._layout.owns, table.values())):
             self._find_clashes(matches, table, holders)
 
-    def _insists(self, entity: Entity, table: Table) -> bool:
+    def _states_id(self, entity: Entity, table: Table) -> bool:
         """Whether the config states its id. Nameless twins do so with their keys."""
         if entity.fields.get("id"):
             return True
@@ -170,7 +170,7 @@ class Matcher:
         return found
 
     def _index_others(self, entity_type: str) -> dict[str, str]:
-        """Others' entities by name and by id. One of ours that the config lacks is about to go."""
+        """Others' entities by name and by id. Ours that are not in the config will be deleted."""
         name = kind_of(entity_type).name or "name"
         rows = [r for r in self._live.get(entity_type, {}).values() if not self._layout.owns(r)]
         return {r[name]: r["id"] for r in rows if r.get(name)} | {r["id"]: r["id"] for r in rows}

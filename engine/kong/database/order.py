@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 from engine.kong.database.guards import Routes, enabled, reach_any
 from engine.kong.database.hashes import needs_plain
-from engine.kong.database.interim import is_parked, parked, stepped_aside
+from engine.kong.database.interim import is_parked, parked, with_placeholders
 from engine.kong.database.layout import GUARDS, Layout, Ref, State, Table, parent_id, values_of
 from engine.kong.database.plugin_ids import PluginIds
 from engine.kong.database.script import Script, Stage
@@ -21,41 +21,41 @@ from engine.kong.tables import Row
 class Order:
     stages: tuple[Stage, ...]
     aliases: Mapping[str, str]
-    """For a plugin's passing id, the id that it ends with."""
+    """A plugin's temporary id -> its final id."""
     exposed: Mapping[str, Row]
     """Plugins that cannot be given their id, each with someone else's route that it would open."""
 
 
-def order_writes(now: State, goal: State, layout: Layout) -> Order:
+def order_writes(now: State, desired: State, layout: Layout) -> Order:
     """Both states have every type of the layout, and hold others' rows too."""
-    script = Script(now, goal, layout)
+    script = Script(now, desired, layout)
     ids = PluginIds(script)
-    script.goal["plugins"] = ids.by_place()
-    above = _hanging_on_routes(layout)
+    script.desired["plugins"] = ids.by_place()
+    above = _depending_on_routes(layout)
     below = [t for t in layout.types if t not in ("routes", *GUARDS, *above)]
     spare = _can_come_after_guards(script, below)
 
     for entity_type in (t for t in below if t not in spare):
-        _lay(script, entity_type)
+        _write_early(script, entity_type)
     for entity_type in ("routes", *GUARDS):
         _make_room(script, entity_type)
-    raised = _raise_guards(script)
+    added = _add_guards(script)
     for entity_type in spare:
-        _lay(script, entity_type)
+        _write_early(script, entity_type)
     for entity_type in reversed(above):
         script.write(entity_type, dict.fromkeys(script.unwanted(entity_type)))
-    _switch_routes(script, raised)
+    _switch_routes(script, added)
     for entity_type in GUARDS:
         script.finish(entity_type)
     ids.hand_over()
     for entity_type in above:
-        _lay(script, entity_type)
+        _write_early(script, entity_type)
     for entity_type in reversed(below):
         script.finish(entity_type)
     return Order(tuple(script.stages), ids.aliases, ids.exposed)
 
 
-def _hanging_on_routes(layout: Layout) -> list[str]:
+def _depending_on_routes(layout: Layout) -> list[str]:
     """Enterprise's and custom plugins' tables that refer to routes or plugins."""
     found = ["routes", *GUARDS]
     for entity_type in layout.types:
@@ -65,7 +65,7 @@ def _hanging_on_routes(layout: Layout) -> list[str]:
 
 
 def _can_come_after_guards(script: Script, types: list[str]) -> list[str]:
-    """Types that can be written while the proxies take in new guards, which saves the wait.
+    """Types that can be written while the proxies load new guards, which saves the wait.
 
     None can if a guard goes onto a route in service: its clients need their credentials first.
     """
@@ -79,8 +79,8 @@ def _can_come_after_guards(script: Script, types: list[str]) -> list[str]:
     return [entity_type for entity_type in types if entity_type not in needed]
 
 
-def _lay(script: Script, entity_type: str) -> None:
-    """A changed service waits for its guards, and the loss of a hash for all that may fail."""
+def _write_early(script: Script, entity_type: str) -> None:
+    """Leaves for later a changed service, and any write that loses a hash for good."""
     _make_room(script, entity_type)
     table = script.state[entity_type]
     early = {
@@ -105,16 +105,16 @@ def _make_room(script: Script, entity_type: str) -> None:
         if moved and entity_type == "targets":
             changes[row_id] = None  # Its address in the Admin API holds its upstream.
         elif lost:
-            changes[row_id] = stepped_aside(entity_type, row, lost, script.layout)
+            changes[row_id] = with_placeholders(entity_type, row, lost, script.layout)
     script.write(entity_type, changes)
 
 
-def _raise_guards(script: Script) -> list[Row]:
-    """Make every change that adds to what guards do. What takes away comes after the routes."""
-    waiting = {entity_type: _raised(script, entity_type) for entity_type in GUARDS}
-    raised = [guard for guards in waiting.values() for guard in guards.values()]
+def _add_guards(script: Script) -> list[Row]:
+    """Make every change that adds protection. Changes that remove some come after the routes."""
+    waiting = {entity_type: _added(script, entity_type) for entity_type in GUARDS}
+    added = [guard for guards in waiting.values() for guard in guards.values()]
     _write_accepted(script, waiting)
-    wanted, changing = Routes(script.goal, script.layout), script.pending("routes")
+    wanted, changing = Routes(script.desired, script.layout), script.pending("routes")
     needed = {
         route_id
         for entity_type, guards in waiting.items()
@@ -132,20 +132,20 @@ def _raise_guards(script: Script) -> list[Row]:
     for entity_type, guards in waiting.items():
         unfit = {i: g for i, g in guards.items() if enabled(g) and parent_id(g, "route")}
         script.write(entity_type, unfit)
-    return raised
+    return added
 
 
-def _raised(script: Script, entity_type: str) -> Table:
-    raised = {}
+def _added(script: Script, entity_type: str) -> Table:
+    added = {}
     for row_id, guard in script.pending(entity_type).items():
         old = script.state[entity_type].get(row_id)
         if old is None or not enabled(old):
-            raised[row_id] = guard
+            added[row_id] = guard
         elif enabled(guard):
             had, has = (script.layout.protocols(entity_type, row) for row in (old, guard))
             both = script.layout.tagged({**guard, "protocols": sorted(had | has)})
-            raised[row_id] = guard if had <= has else both
-    return raised
+            added[row_id] = guard if had <= has else both
+    return added
 
 
 def _write_accepted(script: Script, waiting: dict[str, Table]) -> None:
@@ -155,36 +155,36 @@ def _write_accepted(script: Script, waiting: dict[str, Table]) -> None:
         script.write(entity_type, {row_id: guards.pop(row_id) for row_id in accepted})
 
 
-def _switch_routes(script: Script, raised: list[Row]) -> None:
+def _switch_routes(script: Script, added: list[Row]) -> None:
     """Move traffic onto the new guards and off the old.
 
     A broad open route would catch a guarded one's requests, so it comes last and goes first. A
     deleted route takes its guards along at once, so a guarded one is parked first.
     """
     routes, services = script.pending("routes"), script.pending("services")
-    doomed, table = script.unwanted("routes"), script.state["routes"]
-    moving = [r for r in script.goal["routes"].values() if parent_id(r, "service") in services]
-    leaving = _in_service([*doomed.values(), *(table[i] for i in routes if i in table), *moving])
-    script.wait_if(reach_any(raised, [*routes.values(), *moving]))
+    deleted, table = script.unwanted("routes"), script.state["routes"]
+    moving = [r for r in script.desired["routes"].values() if parent_id(r, "service") in services]
+    leaving = _in_service([*deleted.values(), *(table[i] for i in routes if i in table), *moving])
+    script.wait_if(reach_any(added, [*routes.values(), *moving]))
     script.write("services", services)
-    for level in _most_guarded_first(routes.values(), script.goal):
+    for level in _most_guarded_first(routes.values(), script.desired):
         script.write("routes", level)
 
     takes: dict[str, list[Ref]] = {}
-    lowered = []
+    removed = []
     for entity_type in GUARDS:
         changing = script.pending(entity_type).keys() | script.unwanted(entity_type).keys()
         for row_id, guard in script.state[entity_type].items():
-            if (route_id := parent_id(guard, "route")) in doomed:
+            if (route_id := parent_id(guard, "route")) in deleted:
                 takes.setdefault(route_id, []).append((entity_type, row_id))
             if row_id in changing:
-                lowered.append(guard)
-    for level in reversed(_most_guarded_first(_in_service(doomed.values()), script.state)):
+                removed.append(guard)
+    for level in reversed(_most_guarded_first(_in_service(deleted.values()), script.state)):
         changes = {i: parked(r, script.layout) if i in takes else None for i, r in level.items()}
         script.write("routes", changes)
-    exchanged = raised and reach_any(lowered, _in_service(table.values()))
-    script.wait_if(exchanged or reach_any(lowered, leaving))
-    script.write("routes", dict.fromkeys(doomed), takes)
+    exchanged = added and reach_any(removed, _in_service(table.values()))
+    script.wait_if(exchanged or reach_any(removed, leaving))
+    script.write("routes", dict.fromkeys(deleted), takes)
 
 
 def _in_service(routes: Iterable[Row]) -> list[Row]:

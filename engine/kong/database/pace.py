@@ -1,6 +1,6 @@
 """How fast writes may go: many at once, but never ahead of the proxies where that is unsafe.
 
-A Kong node rebuilds its router and its set of plugins apart, each on its own timer. If one round
+A Kong node rebuilds its router and its plugins separately, each on its own timer. If one round
 sees both a route and its guard change, requests pass unguarded until the slower rebuild ends.
 """
 
@@ -20,7 +20,7 @@ _ROUTING = ("services", "routes", *GUARDS)
 
 
 def proxy_lag(configuration: Mapping[str, Any]) -> float:
-    """The seconds between two writes for which no node takes in both in one round."""
+    """The seconds to leave between two writes, so that no node loads both in one round."""
     if configuration.get("role") == "control_plane":
         # Without incremental sync, data planes get whole configs.
         if not any(configuration.get(name) for name in _INCREMENTAL):
@@ -42,7 +42,7 @@ class Pace:
     async def run(
         self, stage: Stage, writer: Callable[[Iterator[Write]], Coroutine[None, None, None]]
     ) -> None:
-        """Set several writers to work on one queue of a stage's writes."""
+        """Run several writers on one queue of a stage's writes."""
         loop = asyncio.get_running_loop()
         if stage.waits:
             await asyncio.sleep(max(self._caught_up - loop.time(), 0))

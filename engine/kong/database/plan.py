@@ -1,4 +1,4 @@
-"""Decides what to write to a database, and what stands in the way. It sends nothing."""
+"""Decides what to write to a database, and what blocks that. It sends nothing."""
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
@@ -14,8 +14,8 @@ from engine.config.owners import tagged, with_tags
 from engine.config.secrets import Masker
 from engine.config.shapes import Shapes
 from engine.errors import Refused
+from engine.kong.database.desired import DesiredRows
 from engine.kong.database.findings import Findings, label_of
-from engine.kong.database.goal import Goal
 from engine.kong.database.hashes import Hash, Keyring, hash_in, sealed
 from engine.kong.database.layout import Layout, Ref, State, parent_id
 from engine.kong.database.matching import Matcher
@@ -40,7 +40,7 @@ class SyncPlan:
     wanted: Config
     sources: Mapping[Ref, Entity]
     """The wanted entity behind each row that is written."""
-    goal: State
+    desired: State
     adopted: frozenset[Ref]
     """The rows of others that the config takes over, or would with `adopt`."""
     _as_whole: Callable[[State, Converted | None], Config]
@@ -61,14 +61,14 @@ class SyncPlan:
             return self.whole_before
         if self._all_ours:
             return with_tags(self.after)
-        return self._as_whole(self.goal, Converted(_stored(self.start), self.whole_before))
+        return self._as_whole(self.desired, Converted(_stored(self.start), self.whole_before))
 
     @cached_property
     def _all_ours(self) -> bool:
         return all(self.layout.owns(row) for rows in self.start.values() for row in rows.values())
 
     def changes(self, masker: Masker) -> list[Change]:
-        """What the writes change. To take an entity over changes its tags."""
+        """What the writes change. Adopting an entity changes its tags."""
         if not self.stages:
             return []
         after = self.after
@@ -98,9 +98,14 @@ def plan_sync(
         message = "This is a record of a whole database, with entities that others own."
         raise Refused(message, "kongtui never writes those. Pick another revision.")
     draft = _Draft(rendered, live, profile, shapes, now, passwords)
-    wanted, start, goal, matches = rendered.settled, draft.start, draft.goal, draft.matcher.matches
-    order = order_writes(start, goal, draft.layout)
-    found = Findings(wanted, draft.matcher, start, goal, draft.layout)
+    wanted, start, desired, matches = (
+        rendered.settled,
+        draft.start,
+        draft.desired,
+        draft.matcher.matches,
+    )
+    order = order_writes(start, desired, draft.layout)
+    found = Findings(wanted, draft.matcher, start, desired, draft.layout)
     findings = worst_first(
         [
             *found.ownership(adopt=adopt),
@@ -126,7 +131,7 @@ def plan_sync(
         draft.keys.found,
         wanted,
         sources,
-        goal,
+        desired,
         frozenset((c.entity.type, c.theirs["id"]) for c in draft.matcher.clashes if c.adoptable),
         partial(_whole, profile, shapes, now),
     )
@@ -142,7 +147,7 @@ def holds(
 ) -> bool:
     """Whether a plan would be empty, judged from rows that were read earlier."""
     draft = _Draft(rendered, live, profile, shapes, now, passwords)
-    return draft.goal == draft.start
+    return draft.desired == draft.start
 
 
 class _Draft:
@@ -179,10 +184,10 @@ class _Draft:
                 mine[entity_type][row_id] = rows[entity_type][row_id]
             self.held = self._config(mine, self._earlier)
 
-        goal = Goal(wanted, self.start, self.held, layout, self.keys, now)
-        self.goal: State = {
+        desired = DesiredRows(wanted, self.start, self.held, layout, self.keys, now)
+        self.desired: State = {
             t: {i: row for i, row in table.items() if i not in mine[t]}
-            | {i: goal.row_for(match) for i, match in self.matcher.matches[t].items()}
+            | {i: desired.row_for(match) for i, match in self.matcher.matches[t].items()}
             for t, table in self.start.items()
         }
 
@@ -196,13 +201,13 @@ class _Draft:
 
     def after(self) -> Config:
         matches = self.matcher.matches
-        rows = {t: {i: _as_stored(t, self.goal[t][i]) for i in matches[t]} for t in self.goal}
+        rows = {t: {i: _as_stored(t, self.desired[t][i]) for i in matches[t]} for t in self.desired}
         config = self._config(rows, self._earlier)
-        # Kong will pick a salt for these, so their hashes cannot be foretold.
+        # Kong will pick a salt for these, so their hashes cannot be predicted.
         unsalted = {
             entity.key
             for entity in config.of("oauth2_credentials").values()
-            if entity.hashed and not hash_in(entity.type, self.goal[entity.type][entity.id])
+            if entity.hashed and not hash_in(entity.type, self.desired[entity.type][entity.id])
         }
         if not unsalted:
             return config

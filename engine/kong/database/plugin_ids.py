@@ -1,7 +1,7 @@
 """Giving plugins the ids that a config states, with no moment at which they guard nothing.
 
 Kong cannot change an id, nor hold two plugins of one name and scope. So plugins are first synced
-by name and scope, under passing ids. Then copies stand guard while each is deleted and made again.
+by name and scope, with temporary ids. Then copies protect the routes while each one is recreated.
 """
 
 from dataclasses import dataclass, field
@@ -25,10 +25,10 @@ class _Cover:
 class PluginIds:
     def __init__(self, script: Script) -> None:
         self._script = script
-        self._final = script.goal["plugins"]
+        self._final = script.desired["plugins"]
         self._used = script.state["plugins"].keys() | self._final.keys()
         self.aliases: dict[str, str] = {}
-        """Passing id -> final id."""
+        """Temporary id -> final id."""
         self.exposed: Table = {}
         """Final id -> someone else's route that would be open, for a plugin that cannot get it."""
 
@@ -39,11 +39,11 @@ class PluginIds:
         placed = {}
         for row_id, row in self._final.items():
             holder = row_id if row is table.get(row_id) else holders.get(values_of(row, PLACE))
-            passing = holder or (self._spare(row_id) if row_id in table else row_id)
-            if passing != row_id:
-                self.aliases[passing] = row_id
-                row = self._script.layout.tagged({**row, "id": passing})
-            placed[passing] = row
+            temporary = holder or (self._spare(row_id) if row_id in table else row_id)
+            if temporary != row_id:
+                self.aliases[temporary] = row_id
+                row = self._script.layout.tagged({**row, "id": temporary})
+            placed[temporary] = row
         return placed
 
     def _spare(self, wanted: str) -> str:

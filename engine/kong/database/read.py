@@ -42,7 +42,7 @@ async def read_live(admin: Admin, extra_types: Iterable[str] = ()) -> Live:
 
 
 async def read_again(admin: Admin, tables: Tables, types: Iterable[str]) -> Live:
-    """An earlier read, with these types read anew."""
+    """An earlier read, with these types read again."""
     return Live(tables | await _read(admin, (), types), admin.workspace)
 
 

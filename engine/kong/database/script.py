@@ -1,4 +1,4 @@
-"""Stages of writes as they are drawn up, and the state that they lead to."""
+"""Stages of writes as they are planned, and the state that they lead to."""
 
 from collections.abc import Mapping
 from typing import NamedTuple
@@ -16,10 +16,10 @@ class Stage(NamedTuple):
 
 
 class Script:
-    def __init__(self, now: State, goal: State, layout: Layout) -> None:
+    def __init__(self, now: State, desired: State, layout: Layout) -> None:
         self.layout = layout
         self.state = {entity_type: dict(table) for entity_type, table in now.items()}
-        self.goal = dict(goal)
+        self.desired = dict(desired)
         self.stages: list[Stage] = []
         self._waits = False
 
@@ -49,13 +49,13 @@ class Script:
         table = self.state[entity_type]
         return {
             row_id: row
-            for row_id, row in self.goal[entity_type].items()
+            for row_id, row in self.desired[entity_type].items()
             if row is not table.get(row_id) and row != table.get(row_id)
         }
 
     def unwanted(self, entity_type: str) -> Table:
-        goal = self.goal[entity_type]
-        return {i: row for i, row in self.state[entity_type].items() if i not in goal}
+        desired = self.desired[entity_type]
+        return {i: row for i, row in self.state[entity_type].items() if i not in desired}
 
     def finish(self, entity_type: str) -> None:
         self.write(

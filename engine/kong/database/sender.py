@@ -1,4 +1,4 @@
-"""Making one write: retries, and finding out what became of it when no answer says."""
+"""Making one write: retries, and checking whether it was made when no answer arrives."""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Mapping
@@ -25,7 +25,7 @@ LONGEST_OUTAGE = 15.0
 _OUTAGE_POLL = 1.0
 _ATTEMPTS = 5
 _CRASHES = 3
-_VERDICTS = (400, 409, 413)
+_REJECTIONS = (400, 409, 413)
 
 
 @dataclass(frozen=True)
@@ -56,10 +56,10 @@ class Sender:
         self._plain = plain
         self.state = {entity_type: dict(table) for entity_type, table in start.items()}
         self.unsure: set[Ref] = set()
-        """Rows whose last write may or may not have been made. `state` supposes that it was."""
+        """Rows whose last write may or may not have been made. `state` assumes that it was."""
         self._away_since: float | None = None
 
-    def wait_afresh(self) -> None:
+    def reset_outage(self) -> None:
         """Give an outage its full time again."""
         self._away_since = None
 
@@ -94,7 +94,7 @@ class Sender:
             if not cause.passing and cause.cause != "refused":
                 break
             in_doubt |= cause.passing
-            # Kong also answers 500 when its database is away. That is no verdict on the entity,
+            # Kong also answers 500 when its database is down. That does not reject the entity,
             # so a failure counts against the write only if the row can be read.
             if cause.passing and await self._look(write):
                 attempts, crashes = attempts + 1, crashes + (cause.cause == "crashed")
@@ -127,14 +127,14 @@ class Sender:
                 return None
         except KongtuiError as error:
             return Failure(write, error)
-        rejected = reply.status in _VERDICTS and reply.failure().cause == "not-kong"
+        rejected = reply.status in _REJECTIONS and reply.failure().cause == "not-kong"
         return Failure(write, reply.failure(), reply, rejected)
 
     async def _exists(self, write: Write) -> bool:
         return await self._look(write) and write.id in self.state[write.type]
 
     async def _look(self, write: Write) -> bool:
-        """Read the row into `state`. False if the gateway would not say."""
+        """Read the row into `state`. False if it could not be read."""
         try:
             row = await self._read(write)
         except GatewayError:
@@ -165,7 +165,7 @@ class Sender:
 def _gave_up(error: GatewayError) -> GatewayError:
     message = f"{error.message} for {LONGEST_OUTAGE:g} s"
     if error.cause == "crashed":
-        message += ", to reads too: its database may be down"
+        message += ", and reads failed too: its database may be down"
     elif error.cause != "refused":
         message = f"{error.message}, and still failed after {LONGEST_OUTAGE:g} s"
     return GatewayError(error.cause, message)

@@ -28,7 +28,7 @@ def other_users(workspace: str | None, row: Row | None) -> list[str]:
 
 
 def tags_to_write(workspace: str | None, old: Row | None, new: Row | None) -> list[str]:
-    """The real tags after a write. With no `new`, they lack only this workspace."""
+    """The real tags after a write. With no `new`, only this workspace's tag is removed."""
     if new and ALL_TAGS in new:  # An undo puts back a row as it was read.
         return list(new[ALL_TAGS])
     users = {_TAG + name for name in other_users(workspace, old)}

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from engine.config.certificate import PEM_FIELDS, SOON, TYPES, certificate_in, time_left
-from engine.config.edit import is_out
+from engine.config.edit import is_disabled
 from engine.config.link import identity_key
 from engine.config.lookup import reference_to
 from engine.config.model import Config, Fields
@@ -66,7 +66,9 @@ def inventory_of(config: Config, masker: Masker) -> Inventory:
     for target in config.of("targets").values():
         fields = target.fields
         weights[str(fields.get("upstream"))][str(fields.get("target"))] = fields.get("weight", 100)
-    hosts = {str(e.fields.get("host")) for e in config.of("services").values() if not is_out(e)}
+    hosts = {
+        str(e.fields.get("host")) for e in config.of("services").values() if not is_disabled(e)
+    }
     upstreams = {
         name: Upstream(
             weights[name],

@@ -123,7 +123,7 @@ async def test_a_controller_manages_only_what_it_points_at(kube, connect, image,
     kube.add_gateway("unrelated")
     kube.add_service("admin", {"app": "kong"}, {"admin-tls": 8444})
     args = [word.format(kube.namespace) for word in args]
-    kube.add_pod("feeder", {"containers": [container("main", image, {}, args=args)]})
+    kube.add_pod("kic", {"containers": [container("main", image, {}, args=args)]})
     assert [bool(fleet.controller) for fleet in (await connect()).fleets()] == [manages, False]
 
 

@@ -9,7 +9,7 @@ import zlib
 import msgspec
 import pytest
 
-from engine.cluster import shelf
+from engine.cluster import secret_storage
 from engine.errors import Refused, StoreError
 from engine.history.ledger import Event
 from engine.history.store import BODY_GRACE
@@ -63,7 +63,7 @@ async def test_read_only_reads_and_writes_nothing(kube, connect, store):
 
 
 async def test_no_part_outlives_its_body(kube, store, monkeypatch):
-    monkeypatch.setattr(shelf, "PART", 1000)
+    monkeypatch.setattr(secret_storage, "PART", 1000)
     for _ in range(2):
         await store.put_body("big", random.Random(1).randbytes(2500))
         assert sum("-body-" in name for name in secret_names(kube)) == 3

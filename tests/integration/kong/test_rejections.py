@@ -9,7 +9,7 @@ from engine.compat.render import render
 from engine.compat.shipped import RELEASES, nearest
 from engine.fleet import Target
 from engine.kong.admin import Admin
-from engine.kong.rejections import Rejected, explain_config, is_verdict
+from engine.kong.rejections import Rejected, explain_config, is_rejection
 from engine.kong.replies import Reply
 from engine.kong.status import read_node
 from engine.kong.whole import send_whole
@@ -89,4 +89,4 @@ def test_the_two_413s_name_different_settings_and_nginxs_400_is_no_verdict():
     ]
     assert "nginx_admin_client_max_body_size" in hints[0]
     assert "lmdb_map_size" in hints[1]
-    assert not is_verdict(Reply(400, b"<html>No required SSL certificate</html>", None, None))
+    assert not is_rejection(Reply(400, b"<html>No required SSL certificate</html>", None, None))

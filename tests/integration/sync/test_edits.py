@@ -5,7 +5,7 @@ import random
 import httpx
 import pytest
 
-from engine.config.edit import EnableMetrics, Maintenance, PutBack, SetFields, TakeOut, Unset
+from engine.config.edit import Disable, EnableMetrics, Maintenance, Restore, SetFields, Unset
 from engine.errors import BadInput, KongtuiError, Refused
 from engine.fleet import Controller, Fleet, Target
 from engine.history.local import LocalStore
@@ -48,7 +48,7 @@ async def test_a_drain_outlasts_changes_and_restarts_of_live_sync_until_a_revert
     run = await bench.live(pooled("/a"))
     first = 2 if "postgres" in profiles[0] else 1  # The empty database is a revision too.
     await bench.lands(run, first)
-    assert (await edit(bench, TakeOut(TARGET), "disk full")).ok
+    assert (await edit(bench, Disable(TARGET), "disk full")).ok
     assert weights(gateways) == {0}
 
     sourceless = await bench.live(sync=False, sources=())
@@ -86,7 +86,7 @@ async def test_a_drain_outlasts_changes_and_restarts_of_live_sync_until_a_revert
 async def test_an_override_ends_when_the_source_says_the_same(bench):
     gateways = await bench.gateways("3.9")
     await bench.push(pooled())
-    await edit(bench, TakeOut(TARGET))
+    await edit(bench, Disable(TARGET))
     sent = posts(*gateways)
     assert (await bench.push(pooled(weight=0))).ok
     assert (posts(*gateways), await overrides(bench)) == (sent, [])
@@ -118,7 +118,7 @@ async def test_an_edit_lands_in_a_freeze_and_brings_no_waiting_change_with_it(be
     pause = await run.pause(reason="freeze")
     bench.edit(pooled("/a", "/b"))
     await bench.alert(run, "The source differs")
-    assert (await run.apply(await run.plan_edit(TakeOut(TARGET)))).ok
+    assert (await run.apply(await run.plan_edit(Disable(TARGET)))).ok
     assert (run.snapshot().pause, routes_on(gateways[0]), weights(gateways)) == (pause, ["a"], {0})
     await run.resume()
     await bench.lands(run, 3)
@@ -130,7 +130,7 @@ async def test_a_fleet_with_no_history_can_be_edited_and_reverted(bench, profile
     gateways = await bench.gateways(profiles[0])
     consumer = {"username": "a", "basicauth_credentials": [{"username": "a", "password": "b"}]}
     await bench.push(pooled(consumers=[consumer]), state="elsewhere")
-    assert (await edit(bench, TakeOut(TARGET))).ok
+    assert (await edit(bench, Disable(TARGET))).ok
     assert (weights(gateways), await overrides(bench)) == ({0}, [(TARGET, {"weight": 0})])
     assert (await bench.revert()).ok
     assert (weights(gateways), await overrides(bench)) == ({30}, [])
@@ -144,7 +144,7 @@ async def test_maintenance_adds_a_plugin_that_goes_with_its_end_or_its_route(ben
     await bench.push(shop("/a", "/c"))
     config = plugins_on(gateway)["request-termination"]["config"]
     assert (config["status_code"], config["message"]) == (503, "Back at 5")
-    await edit(bench, PutBack("route/a"))
+    await edit(bench, Restore("route/a"))
     assert (plugins_on(gateway), await overrides(bench)) == ({}, [])
     await edit(bench, Maintenance("route/a"))
     assert (await bench.push(shop("/c", "/d"))).ok
@@ -166,7 +166,7 @@ async def test_the_end_of_maintenance_exposes_only_what_was_guarded_before(
     plugins = [] if loses_its_guard else [{"name": "key-auth"}]
     assert (await bench.push(shop("/a", port=81, plugins=plugins, consumers=consumers))).ok
     engine = await bench.ready(deny=("exposed",))
-    plan = await engine.plan_edit(PutBack("route/a"))
+    plan = await engine.plan_edit(Restore("route/a"))
     assert (plan.impact.worst, bool(plan.refusal)) == ("exposed", loses_its_guard)
 
 
@@ -176,7 +176,7 @@ async def test_a_route_that_the_source_closes_is_exposed_by_an_edit_that_opens_i
     await bench.push(config)
     config["services"][0]["routes"][0]["plugins"] = [{"name": "request-termination"}]
     await bench.push(config)
-    plan = await (await bench.ready(deny=("exposed",))).plan_edit(PutBack("route/a"))
+    plan = await (await bench.ready(deny=("exposed",))).plan_edit(Restore("route/a"))
     assert "1 exposed" in plan.refusal.message
 
 
@@ -192,7 +192,7 @@ async def test_a_new_address_outlasts_a_push_and_can_be_edited_again(bench):
     (gateway,) = await bench.gateways("3.9")
     await bench.push(pooled("/a"))
     await edit(bench, SetFields(TARGET, ["target=127.0.0.1:9003"]))
-    await edit(bench, TakeOut("127.0.0.1:9003"))
+    await edit(bench, Disable("127.0.0.1:9003"))
     await bench.push(pooled("/a", "/b"))
     found = {row["target"]: row["weight"] for row in gateway.tables["targets"].values()}
     assert found == {"127.0.0.1:9003": 0, "127.0.0.1:9002": 100}
@@ -206,7 +206,7 @@ async def test_an_edit_keeps_what_someone_changed_by_hand(bench):
     async with httpx.AsyncClient() as client:
         url = f"{bench.server(gateway).url}/services/shop"
         (await client.patch(url, json={"retries": 1})).raise_for_status()
-    for request, weight in ((TakeOut(TARGET), 0), (Unset(TARGET), 30)):
+    for request, weight in ((Disable(TARGET), 0), (Unset(TARGET), 30)):
         assert (await edit(bench, request)).ok
         (service,) = gateway.tables["services"].values()
         assert (service["retries"], weights([gateway])) == (1, {weight})
@@ -216,7 +216,7 @@ async def test_an_edit_never_copies_a_config_to_gateways_that_did_not_have_it(be
     dbless, database = await bench.gateways("3.9", "3.9-postgres")
     await bench.push(pooled(), only=[dbless], state="elsewhere")
     with pytest.raises(KongtuiError, match="one config for the whole fleet"):
-        await edit(bench, TakeOut(TARGET))
+        await edit(bench, Disable(TARGET))
     assert posts(database) == [0]
 
 
@@ -224,7 +224,7 @@ async def test_a_gateway_that_cannot_take_the_fleets_config_does_not_hold_up_an_
     new, _ = await bench.gateways("3.9", "2.8")
     config = pooled(plugins=[{"name": "opentelemetry", "config": {"traces_endpoint": "http://a/"}}])
     await bench.push(config, only=[new], fleet="shop")
-    outcome = await edit(bench, TakeOut(TARGET), fleet="shop")
+    outcome = await edit(bench, Disable(TARGET), fleet="shop")
     assert (bench.results(outcome), weights([new])) == (["applied", "skipped"], {0})
 
 
@@ -247,7 +247,7 @@ async def test_a_plan_that_an_edit_overtook_is_refused(bench):
     await bench.push(pooled("/a"))
     engine = await bench.ready(pooled("/a", "/b"))
     plan = await engine.plan_push()
-    await edit(bench, TakeOut(TARGET))
+    await edit(bench, Disable(TARGET))
     with pytest.raises(Refused):
         await engine.apply(plan)
     assert weights(gateways) == {0}
@@ -257,7 +257,7 @@ async def test_a_gateway_that_restarts_empty_gets_the_edit(bench):
     gateways = await bench.gateways("2.8", "2.8")
     run = await bench.live(pooled())
     await bench.lands(run, 1)
-    await edit(bench, TakeOut(TARGET))
+    await edit(bench, Disable(TARGET))
     await until(lambda: run.snapshot().overrides)
     gateways[1].restart()
     await until(lambda: weights(gateways[1:]) == {0})
@@ -279,7 +279,7 @@ async def test_an_entity_of_others_in_a_database_is_not_edited(bench):
         theirs = {"name": "billing", "host": "billing"}
         await client.post(f"{bench.server(gateway).url}/services", json=theirs)
     with pytest.raises(Refused, match="does not own it"):
-        await edit(bench, TakeOut("billing"))
+        await edit(bench, Disable("billing"))
 
 
 async def test_under_a_controller_an_edit_is_refused_with_the_object_to_change(bench, tmp_path):
@@ -294,7 +294,7 @@ async def test_under_a_controller_an_edit_is_refused_with_the_object_to_change(b
         await engine.open()
         await engine.poll()
         with pytest.raises(Refused, match="Change Service shop/orders"):
-            await engine.plan_edit(TakeOut(TARGET))
+            await engine.plan_edit(Disable(TARGET))
     finally:
         await engine.close()
 

@@ -3,13 +3,13 @@ import pytest
 from engine.compat.render import settle
 from engine.compat.shipped import shipped
 from engine.config.edit import (
+    Disable,
     EnableMetrics,
     Maintenance,
-    PutBack,
+    Restore,
     Rewrite,
     SetFields,
     Subject,
-    TakeOut,
 )
 from engine.config.editable import editable
 from engine.config.lookup import find
@@ -142,7 +142,7 @@ def test_children_follow_a_parent_whose_key_changes():
         ("route orders", "paths.2=/a", "no item"),
         ("route orders", "name=other", "cannot change the name"),
         ("route orders", "service=gone", "no entity `services/gone`"),
-        ("route orders", "plugins=[]", "entities of their own"),
+        ("route orders", "plugins=[]", "separate entities"),
         ("service orders", "url=nonsense", "not a URL"),
         (LIMIT, f"config.redis.password={MASK}", "real value"),
         ("cors on route orders", "enabled=true", "no entity"),
@@ -188,15 +188,15 @@ def test_an_editor_does_not_undo_what_changed_while_it_was_open():
 @pytest.mark.parametrize(
     ("edit", "old", "new", "why"),
     [
-        (TakeOut(TARGET), "weight: 30", "weight: 0", "the source says the same"),
+        (Disable(TARGET), "weight: 30", "weight: 0", "the source says the same"),
         (SetFields(TARGET, ["weight=100"]), ", weight: 30", "", "the source says the same"),
-        (TakeOut(TARGET), ":9001", ":9005", "its entity is gone"),
+        (Disable(TARGET), ":9001", ":9005", "its entity is gone"),
         (Maintenance("route orders"), "- name: orders\n        p", "- p", "its route is gone"),
         (
             SetFields(TARGET, ["target=127.0.0.1:9003"]),
             ":9002",
             ":9003",
-            "there is such a target already",
+            "such a target exists already",
         ),
     ],
 )
@@ -215,8 +215,8 @@ def test_a_field_that_the_source_caught_up_with_leaves_the_patch():
 
 def test_a_restored_target_gets_the_weight_of_the_source():
     shop = subject()
-    drained = Subject(made(TakeOut(TARGET)).config, shop.base, shop.masker)
-    (patch,) = PutBack(TARGET).on(drained).patches
+    drained = Subject(made(Disable(TARGET)).config, shop.base, shop.masker)
+    (patch,) = Restore(TARGET).on(drained).patches
     assert patch.values == {("weight",): 30}
 
 

@@ -64,7 +64,7 @@ REFUSALS = [
     (BOTH, {}, {"mode": "read-only"}, "read-only"),
     (BOTH, {}, {"superseded": True}, "history has moved"),
     (BOTH, {}, {"fleet": MANAGED}, "kic manages"),
-    (BOTH, {"unasked": True}, {"mode": "standby"}, "now standby"),
+    (BOTH, {"unasked": True}, {"mode": "standby"}, "in standby mode"),
     (BOTH, {"unasked": True, "plan": refill()}, {"mode": "manual"}, "in manual mode"),
     (BOTH, {"unasked": True}, {"recognised": False}, "never seen"),
     (BOTH, {"unasked": True, "plan": refill()}, {"recognised": False}, "never seen"),

@@ -33,7 +33,7 @@ class Stamp:
     """Differs for a Secret that was deleted and made again."""
 
 
-class Shelf:
+class SecretStorage:
     def __init__(self, api: Api, namespace: str, label: str) -> None:
         self._api = api
         self._namespace = namespace
@@ -110,7 +110,7 @@ class Shelf:
 
     def _stamp(self, meta: Meta) -> Stamp:
         parts = tuple(meta.annotations.get(_PARTS, "").split())
-        # Parts get deleted, so a note that names some other Secret must not be believed.
+        # Parts get deleted, so an annotation that names some other Secret must not be trusted.
         if all(part.startswith(f"{meta.name}-") for part in parts):
             with suppress(KeyError, ValueError):
                 written = float(meta.annotations[_WRITTEN])

@@ -1,4 +1,4 @@
-"""Whose history a fleet has when -l or --kong-admin-svc picks its pods."""
+"""Which workload a fleet is named after when -l or --kong-admin-svc picks its pods."""
 
 import re
 from collections.abc import Iterable

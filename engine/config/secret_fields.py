@@ -1,4 +1,4 @@
-"""Where in an entity secrets stand, by what its schema marks and what its fields are called."""
+"""Which fields of an entity hold secrets, judged by its schema and by the fields' names."""
 
 import re
 from collections.abc import Callable, Iterator
@@ -11,7 +11,7 @@ from engine.config.shapes import Shape
 # Kong lets these come from a vault too, which otherwise marks a field as secret.
 _PUBLIC = re.compile(r"(name|host|endpoint|ur[il]|cert(_alt)?|public_key)$")
 _MAY_HOLD_ONE = re.compile(r"[:=\s]")
-# Secret also where no schema says so, as with Enterprise's fields when no gateway is at hand.
+# Secret also where no schema says so, as with Enterprise's fields when there is no gateway.
 _UNMARKED = {
     ("licenses", "payload"),
     *(("account_key", name) for name in ("key_id", "key_set")),
@@ -23,13 +23,13 @@ _UNMARKED = {
 
 
 class Place:
-    """A position in an entity, and whether what stands there is secret."""
+    """A position in an entity, and whether the value there is secret."""
 
     def __init__(self, shape: Shape, path: tuple[str, ...], *, secret: bool) -> None:
         self._shape, self._path, self.secret = shape, path, secret
         self._children: dict[str, Place] = {}
         self.is_free = not shape.fields and len(path) > 1
-        """Its keys are the user's own words."""
+        """The user chooses its keys."""
         self.hides_numbers = secret and shape.type not in ("integer", "number")
         # Transformers write a header, query argument or body field as `name:value`.
         self._has_pairs = path[1:2] == ("config",) and "rename" not in path
@@ -83,7 +83,7 @@ class Place:
         )
 
     def collect(self, value: Any, add: Callable[[str], None]) -> None:
-        """Calls `add` with each secret in a value that stands here."""
+        """Calls `add` with each secret in a value at this position."""
         if isinstance(value, dict):
             for name in value.keys() - self.harmless:
                 self.child(name).collect(value[name], add)

@@ -22,7 +22,7 @@ Path = tuple[str, ...]
 _TTL_SLACK = 60
 
 
-class Goal:
+class DesiredRows:
     def __init__(
         self, wanted: Config, live: State, held: Config, layout: Layout, keys: Keyring, now: float
     ) -> None:
