@@ -15,8 +15,8 @@ class KubernetesObject:
     kind: str
     namespace: str
     name: str
-    group: str
-    version: str
+    group: str = ""
+    version: str = ""
 
     def __str__(self) -> str:
         return f"{self.kind} {'/'.join(filter(None, (self.namespace, self.name)))}".strip()

@@ -6,7 +6,8 @@ import pytest
 
 from engine.cluster.containers import Kic
 from engine.cluster.controller.events import APPLY_FAILED, SUCCEEDED, TRANSLATION_FAILED, Report
-from engine.cluster.controller.health import Facts, health_of
+from engine.cluster.controller.failures import Facts
+from engine.cluster.controller.health import health_of
 from engine.cluster.controller.metrics import Counters, follow, parse
 from engine.cluster.discovery import Writer
 from engine.cluster.members import ControllerPod, Spec, Workload

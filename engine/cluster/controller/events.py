@@ -9,6 +9,7 @@ from engine.cluster import objects
 from engine.cluster.api import Api, ApiError
 from engine.cluster.resources import Resource
 from engine.cluster.watch import Watch
+from engine.config.k8s import KubernetesObject
 
 APPLY_FAILED = "KongConfigurationApplyFailed"
 TRANSLATION_FAILED = "KongConfigurationTranslationFailed"
@@ -34,7 +35,7 @@ class Report:
 
     @property
     def object(self) -> str:
-        return f"{self.kind} {'/'.join(filter(None, (self.namespace, self.name)))}"
+        return str(KubernetesObject(self.kind, self.namespace, self.name))
 
     @property
     def gateway(self) -> str:
@@ -43,7 +44,7 @@ class Report:
 
 
 class Events:
-    """Failures are written beside the faulty objects, so it watches every namespace if it may."""
+    """Watches all namespaces if the Role allows it: an Event is in its object's namespace."""
 
     def __init__(self, api: Api, namespace: str) -> None:
         self._api = api

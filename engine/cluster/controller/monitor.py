@@ -7,7 +7,8 @@ from dataclasses import replace
 
 from engine.cluster.api import Api
 from engine.cluster.controller.events import Events
-from engine.cluster.controller.health import Facts, health_of
+from engine.cluster.controller.failures import Facts
+from engine.cluster.controller.health import health_of
 from engine.cluster.controller.metrics import Scraper
 from engine.cluster.discovery import Writer
 from engine.errors import KongtuiError

@@ -4,6 +4,7 @@ import time
 from collections.abc import Iterator
 
 from engine.history.ledger import Ledger, Revision
+from engine.sync.decide.overrides import EDIT
 from engine.sync.views import Alert, Snapshot
 
 _RETURN_SHOWN_FOR = 86400
@@ -12,14 +13,14 @@ _RETURN_SHOWN_FOR = 86400
 def fed_by_controller(ledger: Ledger, *, has_source: bool) -> bool:
     """Whether the controller's tags are on what the fleet was last given.
 
-    A revert or an edit says nothing, and a pushed export only carries copies of those tags.
+    Reverts and edits are skipped. A pushed source means no, even if it has copies of the tags.
     In a database the controller leaves other entities alone, so a source may be pushed beside it.
     """
     for revision in reversed(ledger.revisions):
         if revision.from_controller:
             shared = has_source or any(r.pushed for r in ledger.revisions)
             return not (revision.databases and shared)
-        replaced = revision.pushed and revision.origin != "edit"
+        replaced = revision.pushed and revision.origin != EDIT
         if revision.landed and (replaced or revision.outcome == "observed"):
             return False
     return False
@@ -64,18 +65,18 @@ def controller_alerts(snapshot: Snapshot) -> Iterator[Alert]:
 def _returned(snapshot: Snapshot) -> Iterator[Alert]:
     running = {gateway.revision for gateway in snapshot.gateways}
     heads = {r.head for r in snapshot.revisions if r.returns and r.number in running}
-    controller = snapshot.fleet.controller
+    writes = bool(snapshot.fleet.controller and snapshot.fleet.controller.running)
     for revision in snapshot.revisions:
         # A database that holds an earlier config again gets no new revision.
-        if revision.databases and revision.outcome == "reverted" and revision.number in running:
-            if controller and controller.running:
-                text = f"The controller brought back reverted r{revision.number}"
-                yield Alert("warning", ". ".join((text, *revision.changes[:1])), "history")
+        same = revision.databases and revision.outcome == "reverted" and revision.number in running
+        if same and writes:
+            which = f"r{revision.number}"
         elif revision.number in heads and snapshot.time - revision.time < _RETURN_SHOWN_FOR:
-            text = (
-                f"The controller brought back reverted r{revision.returns}, as r{revision.number}"
-            )
-            yield Alert("warning", ". ".join((text, *revision.changes[:1])), "history")
+            which = f"r{revision.returns}, as r{revision.number}"
+        else:
+            continue
+        text = f"The controller brought back reverted {which}"
+        yield Alert("warning", ". ".join((text, *revision.changes[:1])), "history")
 
 
 def _clock(moment: float, now: float) -> str:
