@@ -26,6 +26,7 @@ from engine.sync.live.scraper import Scraper
 from engine.sync.live.secrets import Secrets
 from engine.sync.loop.autosync import AutoSync
 from engine.sync.loop.following import FollowingRecord
+from engine.sync.loop.healing import Healing
 from engine.sync.loop.reconciler import Reconciler
 from engine.sync.loop.refill import Refill
 from engine.sync.loop.source_watch import SourceWatcher
@@ -121,6 +122,7 @@ def wire(
     rollouts = Rollouts(members, writer, Analysis(members, comparer, options), scraper, options)
     applier = Applier(journal, fleet, Record(journal, members, recorder), rollouts)
 
+    healing = Healing(journal, profiles, secrets, options.interval)
     autosync = None
     if source:
         following = FollowingRecord(journal, secrets, source.name)
@@ -139,7 +141,7 @@ def wire(
         observer=observer,
         outlook=Outlook(members, journal, secrets, options.interval),
         check=check,
-        refill=Refill(members, journal, applier, recorder, self_heal=options.self_heal),
+        refill=Refill(members, journal, applier, recorder, healing, self_heal=options.self_heal),
         autosync=autosync,
     )
     return reconciler, planner, inspector, explainer

@@ -16,6 +16,7 @@ from engine.sync.decide.status import refill_need
 from engine.sync.live.members import Members
 from engine.sync.live.poller import Gateway
 from engine.sync.live.recorder import Recorder
+from engine.sync.loop.healing import Healing
 from engine.sync.plan import Desired, Plan, Step
 from engine.sync.views import Delivery, Sync
 from engine.tasks import Tasks
@@ -32,6 +33,7 @@ class Refill:
         journal: Journal,
         applier: Applier,
         recorder: Recorder,
+        healing: Healing,
         *,
         self_heal: bool,
     ) -> None:
@@ -39,6 +41,7 @@ class Refill:
         self._journal = journal
         self._applier = applier
         self._recorder = recorder
+        self._healing = healing
         self._self_heal = self_heal
         self._failures: dict[Gateway, tuple[object, int, float]] = {}
 
@@ -77,9 +80,15 @@ class Refill:
         started, names = time.monotonic(), [gateway.name]
         try:
             config = await journal.config_of(revision)
-            plan = _plan(gateway.name, situation[0], Desired(revision, config), need)
+            desired = Desired(revision, config)
+            if need == "drifted" and not await self._healing.goes_on(gateway, desired):
+                self._back_off(gateway, situation, grow=True)
+                return
+            plan = _plan(gateway.name, situation[0], desired, need)
             outcome = await self._applier.apply(Write(plan=plan, unasked=True, start=ledger))
             (delivery,) = outcome.deliveries
+            if need == "drifted":
+                self._healing.note(delivery)
             if delivery.state == "rejected" and await self._is_final(gateway, config, delivery):
                 text = f"{gateway.name} refused {what}: {delivery.message}"
                 await journal.log("refill", "rejected", text, names, revision.number)

@@ -2,8 +2,11 @@
 
 import json
 
+import httpx
+
 from engine.simulator.gateway import Gateway
 from tests.support.configs import routes_on, shop
+from tests.support.waiting import until
 
 
 class Capping(Gateway):
@@ -49,3 +52,35 @@ async def test_a_revert_that_kong_ignores_fails_and_names_the_field(bench):
     assert (outcome.ok, bench.results(outcome)) == (False, ["failed"])
     assert "retries of service shop" in outcome.deliveries[0].message
     assert bench.states(await bench.status()) == ["pending"]
+
+
+async def test_self_heal_stops_when_kong_ignores_it(bench):
+    (kong,) = await bench.gateways(Capping("3.9-postgres"))
+    await bench.push(retrying(3))
+    engine = await bench.live(self_heal=True)
+    await bench.shows(engine, "in-sync")
+    kong.most, writes = 1, len(kong.writes) + 1
+    async with httpx.AsyncClient(base_url=bench.server(kong).url) as admin:
+        await admin.patch("/services/shop", json={"retries": 1})
+    alert = await bench.alert(engine, "self-heal has stopped")
+    assert "retries of service shop" in alert.text
+    await bench.polls(kong, 30)
+    assert len(kong.writes) == writes + 3
+
+
+async def test_self_heal_stops_when_another_tool_keeps_changing_a_field(bench):
+    (kong,) = await bench.gateways("3.9")
+    await bench.push(retrying(3))
+    engine = await bench.live(self_heal=True)
+
+    def retries():
+        return [row["retries"] for row in kong.tables["services"].values()]
+
+    async with httpx.AsyncClient(base_url=bench.server(kong).url) as admin:
+        for theirs in (4, 6, 7, 8):
+            await until(lambda: retries() == [3])
+            await bench.shows(engine, "in-sync")
+            await admin.post("/config", json=retrying(theirs))
+    alert = await bench.alert(engine, "self-heal has stopped")
+    assert "retries of service shop" in alert.text
+    assert retries() == [8]
