@@ -76,8 +76,9 @@ async def _explanations(call: Call, requests: list[Request]) -> list[Explanation
     # A fleet's source in the settings only gives files and lines. Its profiles are for `check`.
     given, source = call.given, call.session.source if _is_chosen("file") else None
     revision = None if given["revision"] is None else str(given["revision"])
-    if revision and source:
-        raise BadInput("Give -f or --revision, not both.")
+    if sum(map(bool, (source, revision, given["at"]))) > 1:
+        raise BadInput("Give only one of -f, --revision and --at.")
+    revision = f"@{given['at']}" if given["at"] else revision
     if _is_chosen("against") and (against := split(given["against"])):
         if given["send"] or given["gateway"] or given["history"]:
             hint = "Leave out --send, --gateway and --history, or else --against."

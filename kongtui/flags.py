@@ -115,6 +115,14 @@ isolate: Callable[[Any], Any] = flag(
     "--isolate", is_flag=True, help="Hold back what an error touches, and push the rest."
 )
 
+at: Callable[[Any], Any] = flag(
+    "--at", metavar="TIME", help="The config that the fleet ran then, such as 02:14 or 2h."
+)
+
+all_fleets: Callable[[Any], Any] = flag(
+    "--all-fleets", is_flag=True, help="Every fleet of the settings file, and of --context A,B."
+)
+
 force: Callable[[Any], Any] = flag(
     "--force", is_flag=True, help="Go on under another controller, or if a config cannot be saved."
 )

@@ -9,9 +9,8 @@ import yaml
 from engine.compat.shipped import dump_profile
 from engine.config.finding import Finding, errors, without, worst_first
 from engine.errors import BadInput, KongtuiError, Unreachable
-from engine.history.ledger import KEPT_EVENTS
 from engine.sync.session import rehearse, rehearse_running
-from engine.sync.words import revision_number
+from engine.sync.words import is_stored
 from kongtui import shapes, show
 from kongtui.annotations import annotate
 from kongtui.call import Call
@@ -76,26 +75,16 @@ async def _rehearse_fleet(call: Call, against: Sequence[str]) -> tuple[Finding, 
     return worst_first(dict.fromkeys(found))
 
 
-async def history(call: Call) -> bool:
-    engine = await call.open()
-    snapshot = engine.snapshot()
-    data = {"revisions": [shapes.revision_json(revision) for revision in snapshot.revisions]}
-    if call.given["events"]:
-        events = await engine.events(KEPT_EVENTS)
-        data["events"] = [shapes.event_json(event) for event in events]
-        call.answer(lambda: data, lambda: show.events(events))
-    else:
-        call.answer(lambda: data, lambda: show.revisions(snapshot))
-    return True
-
-
 async def export(call: Call) -> bool:
-    engine, what = await call.open(), call.given["what"]
+    what, at = call.given["what"], call.given["at"]
+    if what and at:
+        raise BadInput(f"Give {what} or --at, not both.", "--at picks the revision by its time.")
+    engine, what = await call.open(), f"@{at}" if at else what
     known, exporter = engine.snapshot().last_valid, engine.inspector.exporter
     everything, for_deck = call.given["everything"], call.given["file_format"] == "deck"
     if what is None and known and known.outcome == "valid" and not (everything or for_deck):
         what = str(known.number)
-    elif what is None or revision_number(what) is None:
+    elif what is None or not is_stored(what):
         await call.survey(engine, contents=False)
     elif for_deck:
         await engine.poll(require=False)  # A file for decK is spelled for one version.

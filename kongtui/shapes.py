@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from engine.config.finding import Finding
 from engine.fleet import Controller, ControllerHealth
+from engine.history.commit import Commit
 from engine.history.ledger import Event, Held, Pause, Revision
 from engine.sync.views import GatewayView, RolloutView, Snapshot
 
@@ -136,7 +137,13 @@ def revision_json(revision: Revision) -> Json:
     )
     story = _pick(revision, "series changes returns") | {"gap": revision.gap or None}
     fields |= held_json(revision.held, revision.held_count)
+    story |= {"summary": revision.summary or None, "impact": revision.worst or None}
+    story |= {"commit": commit_json(revision.commit)}
     return fields | {"time": timestamp(revision.time)} | story
+
+
+def commit_json(commit: Commit | None) -> Json | None:
+    return _pick(commit, "id author subject dirty") if commit else None
 
 
 def event_json(event: Event) -> Json:

@@ -1,7 +1,6 @@
 """Results as text for people."""
 
 import json
-import time
 from collections import Counter
 from collections.abc import Sequence
 from itertools import islice
@@ -15,6 +14,7 @@ from engine.history.ledger import Event, Revision
 from engine.sync.plan import ChangeSet, Plan
 from engine.sync.views import RolloutView, Snapshot
 from engine.sync.words import count, gap_before, some, story
+from engine.times import clock
 from kongtui import impact
 from kongtui.output import say, table
 
@@ -30,10 +30,6 @@ def where(snapshot: Snapshot) -> str:
 
 def _numbered(revision: Revision | None) -> str:
     return f"r{revision.number}" if revision else "none"
-
-
-def _clock(moment: float) -> str:
-    return time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(moment))
 
 
 def status(snapshot: Snapshot) -> None:
@@ -65,7 +61,7 @@ def status(snapshot: Snapshot) -> None:
     findings([finding for finding in snapshot.findings if finding.severity != "note"])
     for override in snapshot.overrides:
         why = f": {override.why}" if override.why else ""
-        say(f"override: {override.label}, by {override.who} since {_clock(override.time)}{why}")
+        say(f"override: {override.label}, by {override.who} since {clock(override.time)}{why}")
         place, *change = override.carry_back()
         say("\n".join([f"    {place}", *(f"        {line}" for line in change)]))
 
@@ -159,23 +155,29 @@ def rollout(outcome: RolloutView, snapshot: Snapshot) -> None:
     say(outcome.summary, tone="ok" if outcome.ok else "error")
 
 
-def revisions(snapshot: Snapshot) -> None:
+def revisions(snapshot: Snapshot, listed: Sequence[Revision]) -> None:
     def remarks(revision: Revision) -> str:
         roles = {"wanted": snapshot.wanted, "last valid": snapshot.last_valid}
-        marks = [role for role, holder in roles.items() if holder == revision]
+        marks = [
+            role for role, holder in roles.items() if holder and holder.number == revision.number
+        ]
         if revision.held:
             marks.append(f"held back {held_names(revision.held, revision.held_count)}")
-        marks += ["trial" * revision.trial, *story(revision), revision.message, revision.problem]
+        marks += ["trial" * revision.trial, revision.message, revision.problem]
+        marks += [f"{revision.commit} by {revision.commit.author}"] if revision.commit else []
         return "; ".join(filter(None, (*marks, revision.gap and f"GAP: {gap_before(revision)}")))
 
     if not snapshot.revisions:
         say("No revisions yet.")
         return
     table(
-        ("REVISION", "OUTCOME", "TIME", "AUTHOR", "ENTITIES", "ORIGIN", ""),
+        ("REVISION", "OUTCOME", "TIME", "AUTHOR", "ENTITIES", "ORIGIN", "IMPACT", "CHANGE", ""),
         (
-            (f"r{r.number}", r.outcome, _clock(r.time), r.by, r.entities, r.origin, remarks(r))
-            for r in snapshot.revisions
+            (
+                *(f"r{r.number}", r.outcome, clock(r.time), r.by, r.entities, r.origin),
+                *(r.worst or None, "; ".join(story(r)) or None, remarks(r)),
+            )
+            for r in listed
         ),
     )
 
@@ -185,7 +187,7 @@ def events(found: Sequence[Event]) -> None:
         ("TIME", "WHO", "ACTION", "OUTCOME", "GATEWAYS", "WHY", "WHAT"),
         (
             (
-                _clock(e.time),
+                clock(e.time),
                 e.who,
                 e.action,
                 e.outcome,

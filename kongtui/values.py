@@ -9,9 +9,8 @@ import click
 from engine.errors import BadInput
 from engine.options import Probe
 from engine.text import decoded
+from engine.times import duration
 
-_UNITS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
-_AMOUNT = r"(\d+(?:\.\d+)?)(ms|s|m|h|d)"
 _YEAR = 366 * 86400
 _HEADER = re.compile(r"\s*([\w!#$%&'*+.^`|~-]+)\s*:\s*([^\x00-\x1f\x7f]*?)\s*", re.ASCII)
 
@@ -44,9 +43,8 @@ class Duration(click.ParamType[float]):
     ) -> float:
         text = str(value).strip().lower()
         text += "s" if re.fullmatch(r"[\d.]+", text) else ""
-        if not re.fullmatch(f"(?:{_AMOUNT})+", text):
+        if (seconds := duration(text)) is None:
             self.fail(f"{value!r} is not a duration such as 30s, 15m or 1h30m", param, ctx)
-        seconds = sum(float(amount) * _UNITS[unit] for amount, unit in re.findall(_AMOUNT, text))
         if seconds > _YEAR or not (seconds or self._zero):
             self.fail(f"{value!r} must be more than zero and at most a year", param, ctx)
         return seconds

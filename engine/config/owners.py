@@ -72,6 +72,12 @@ def tagged(entity: Entity, owner: tuple[str, ...]) -> Entity:
     return replace(entity, fields=entity.fields | {"tags": tags})
 
 
+def beside(whole: Config, ours: Config) -> Config:
+    """A whole config, with `ours` in place of what was ours in it."""
+    theirs = (entity for entity in whole if not is_owned(entity, ours.owner))
+    return Config([*theirs, *with_tags(ours)], owner=(), from_env=whole.from_env | ours.from_env)
+
+
 def our_part(whole: Config, owner: tuple[str, ...]) -> Config:
     """As a source would say it. Only the default owner tag is not written there."""
 

@@ -4,6 +4,8 @@ from typing import Literal
 
 import msgspec
 
+from engine.history.commit import Commit
+
 FORMAT = 1
 Outcome = Literal["valid", "rejected", "reverted", "observed"]
 Gap = Literal["", "missed", "unwatched"]
@@ -12,6 +14,8 @@ KEPT_REVISIONS = 100
 KEPT_HASHES = 4000
 KEPT_HELD = 200
 KEPT_EVENTS = 2000
+ALL_OF = "all of "
+"""Before a database's name, it stands for the whole database. No gateway has such a name."""
 
 
 class Override(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -89,6 +93,18 @@ class Revision(msgspec.Struct, frozen=True, kw_only=True):
     held: tuple[Held, ...] = ()
     """The first few of what was held back of its source."""
     held_count: int = 0
+    parent: int | None = None
+    """The fleet's last valid revision when this one was made."""
+    commit: Commit | None = None
+    summary: str = ""
+    """What it changed, masked. Empty until someone has asked."""
+    worst: str = ""
+    """The worst kind of impact that it had on a request."""
+
+    @property
+    def of_others(self) -> bool:
+        """It records what others did to a database, and is never sent."""
+        return any(name.startswith(ALL_OF) for name in self.databases)
 
     @property
     def source_digest(self) -> str | None:
@@ -201,7 +217,8 @@ class Ledger(msgspec.Struct, kw_only=True):
 
     def add(self, revision: Revision) -> Revision:
         """Append a revision under the next number."""
-        self.revisions.append(msgspec.structs.replace(revision, number=self.next_number()))
+        place = {"number": self.next_number(), "parent": self.last_valid}
+        self.revisions.append(msgspec.structs.replace(revision, summary="", worst="", **place))
         return self.revisions[-1]
 
     def amend(self, number: int, **changes: object) -> None:
@@ -245,8 +262,11 @@ class Ledger(msgspec.Struct, kw_only=True):
         folded = {r.number for r in churn}
         named = [r for r in self.revisions if r.number not in folded]
         # Each outcome has its own allowance, so churn in one cannot push out the others.
-        for outcome in {r.outcome for r in named}:
-            keep.update([r.number for r in named if r.outcome == outcome][-KEPT_REVISIONS:])
+        kinds: dict[tuple[Outcome, bool], list[int]] = {}
+        for revision in named:
+            kinds.setdefault((revision.outcome, revision.of_others), []).append(revision.number)
+        for numbers in kinds.values():
+            keep.update(numbers[-KEPT_REVISIONS:])
         keep.update({(r.head, r.landed > 0): r.number for r in churn if r.head in keep}.values())
         keep.update(r.number for r in self.revisions[-1:])  # Or its number would be given again.
         self.revisions = [r for r in self.revisions if r.number in keep]

@@ -63,17 +63,22 @@ def paused_by(pause: Pause) -> str:
 
 
 def story(revision: Revision) -> list[str]:
-    """What an observed revision changed, a fact to a line."""
+    """What a revision changed, a fact to a line."""
     if revision.series and revision.origin.startswith(("seen", "others")):
         return [f"r{revision.series} with other upstream targets"]
     back = [f"brings back reverted r{revision.returns}"] if revision.returns else []
-    return [*revision.changes, *back]
+    return [*(revision.changes or filter(None, [revision.summary])), *back]
 
 
 def gap_before(revision: Revision) -> str:
     if revision.gap == "missed":
         return f"a config before r{revision.number} was replaced before kongtui could read it"
     return f"kongtui was not watching before r{revision.number}" if revision.gap else ""
+
+
+def is_stored(reference: str) -> bool:
+    """Whether history alone can say what it stands for: a revision, or a time such as `@02:14`."""
+    return reference.startswith("@") or revision_number(reference) is not None
 
 
 def revision_number(reference: str) -> int | None:

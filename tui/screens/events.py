@@ -6,7 +6,8 @@ from engine.history.ledger import Event
 from tui import words
 from tui.keys import keymap
 from tui.screens.page import FleetPage
-from tui.text import Line, join, matches, plain
+from tui.screens.search import Search
+from tui.text import Line, join, plain
 from tui.widgets.prose import Prose
 from tui.widgets.table import Column, Table
 
@@ -37,6 +38,7 @@ class EventsScreen(FleetPage):
             Column("WHO", lambda e: [(e.who, "dim")], spare=1),
             Column("WHAT", lambda e: [(e.text, "")], least=44, prose=True),
         ]
+        self._search = Search(self)
         self._detail = Prose(id="detail", classes="pane")
 
     def body(self) -> ComposeResult:
@@ -45,9 +47,11 @@ class EventsScreen(FleetPage):
 
     def draw(self) -> None:
         query = self.wanted_text
-        events = [e for e in self.snapshot.events if not query or matches(query, _searchable(e))]
+        keeps = self._search.prepared()
+        events = [e for e in self.snapshot.events if keeps(e.time, _searchable(e), e.revision)]
         self._table.name_as("Events · newest first")
-        self._table.show(events, words.empty("No events match." if query else "No events yet."))
+        notice = words.empty("No events match." if query else "No events yet.")
+        self._table.show(events, self._search.notice or notice)
         self._detail.show(_in_full(self._table.current) if self._table.current else [])
 
     def copied(self) -> str:

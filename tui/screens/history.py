@@ -7,6 +7,7 @@ from textual.containers import Container
 
 from engine.history.held import held_summary
 from engine.history.ledger import Outcome, Revision
+from engine.routing.effects import SEVERE
 from engine.sync.words import count, gap_before, story
 from tui import words
 from tui.keys import key, keymap
@@ -15,7 +16,8 @@ from tui.screens.diff import show_comparison
 from tui.screens.operations import OperatingPage
 from tui.screens.page import SIDE_KEYS
 from tui.screens.plan import RevertScreen
-from tui.text import Line, Span, join, matches
+from tui.screens.search import Search
+from tui.text import Line, Span, Tone, join
 from tui.widgets.changes import Changes
 from tui.widgets.prose import Prose
 from tui.widgets.table import Column, Table
@@ -29,13 +31,16 @@ _OUTCOMES: dict[Outcome, Span] = {
 
 
 def _searchable(r: Revision) -> str:
-    return f"r{r.number} {r.outcome} {r.origin} {r.author} {r.message} {' '.join(story(r))}"
+    commit = f"{r.commit} {r.commit.id} {r.commit.author}" if r.commit else ""
+    facts = [f"r{r.number}", r.outcome, r.origin, r.author, r.message, r.worst, commit]
+    return " ".join([*facts, *story(r)])
 
 
 def _summary(revision: Revision) -> Line:
     gap: Line = [("▲ gap, then", "warn")] if revision.gap else []
-    text = revision.message or "; ".join(story(revision)) or revision.origin
-    return join([gap, [(text, "dim" if revision.series else "")]], " ")
+    worst: Line = [(revision.worst, "bad")] if revision.worst in SEVERE else []
+    text = "; ".join(filter(None, [revision.message, *story(revision)])) or revision.origin
+    return join([gap, worst, [(text, "dim" if revision.series else "")]], " ")
 
 
 def _about(revision: Revision) -> list[Line]:
@@ -46,6 +51,11 @@ def _about(revision: Revision) -> list[Line]:
         held = held_summary(revision.held, revision.held_count)
         lines.append(words.said(words.LEVELS["warning"], f"Held back: {held}"))
     lines += [[(line, "")] for line in story(revision)]
+    if revision.worst:
+        tone: Tone = "bad" if revision.worst in SEVERE else ""
+        lines.append([("worst impact ", "dim"), (revision.worst, tone)])
+    if commit := revision.commit:
+        lines.append([("commit ", "dim"), (str(commit), ""), (f" by {commit.author}", "dim")])
     if revision.gap:
         lines.append(words.said(words.LEVELS["warning"], f"Gap: {gap_before(revision)}."))
     return lines + (
@@ -68,6 +78,8 @@ class HistoryScreen(OperatingPage):
         self._runners: Counter[int | None] = Counter()
         self._against_now = True
         self._compared: object = None
+        self._search = Search(self)
+        self._summarised: list[int] = []
         self.main = self._table = Table[Revision](lambda revision: revision.number)
         by_object = self.snapshot.fleet.controller is not None
         self._table.columns = [
@@ -77,7 +89,7 @@ class HistoryScreen(OperatingPage):
             Column("NOW", self._standing),
             Column("ENTITIES", lambda r: [(f"{r.entities:,}", "dim")], spare=1),
             Column("BY", lambda r: [(r.author, "dim")], spare=2),
-            Column("ABOUT", _summary, least=48 if by_object else 16, prose=True),
+            Column("ABOUT", _summary, least=48 if by_object else 32, prose=True),
         ]
         self._about = Prose(id="about", classes="pane")
         self.side = self._changes = Changes()
@@ -99,10 +111,12 @@ class HistoryScreen(OperatingPage):
     def draw(self) -> None:
         snapshot = self.snapshot
         self._runners = Counter(gateway.revision for gateway in snapshot.gateways)
-        shown = [r for r in snapshot.revisions if matches(self.wanted_text, _searchable(r))]
+        self._summarise()
+        keeps = self._search.prepared()
+        shown = [r for r in snapshot.revisions if keeps(r.time, _searchable(r), r.number)]
         self._table.name_as("History · newest first")
         notice = "No revision matches." if snapshot.revisions else "There are no revisions yet."
-        self._table.show(shown, words.empty(notice))
+        self._table.show(shown, self._search.notice or words.empty(notice))
         revision = self._table.current
         self._about.name_as(f"r{revision.number}" if revision else "")
         self._about.show(_about(revision) if revision else [])
@@ -112,6 +126,17 @@ class HistoryScreen(OperatingPage):
         if question != self._compared:
             self._compared = question
             self._compare(revision)
+
+    def _summarise(self) -> None:
+        """A second's worth at a time, newest first. They come back with the next snapshot."""
+        lacking = [r for r in self.snapshot.revisions if r.digest and not r.summary]
+        if lacking and [r.number for r in lacking] != self._summarised:
+            self._summarised, link = [r.number for r in lacking], self.app.link
+            self.fetch(
+                "summaries",
+                lambda: link.ask(lambda engine: engine.inspector.changelog.summarised(lacking, 1)),
+                lambda _: None,
+            )
 
     def _compare(self, revision: Revision | None) -> None:
         self.workers.cancel_group(self, "compare")

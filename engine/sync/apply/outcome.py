@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from engine.history.ledger import Revision
+from engine.history.timeline import ON_TRIAL
 from engine.sync.apply.rollout import Rollout
 from engine.sync.plan import Plan
 from engine.sync.words import some
@@ -30,7 +31,7 @@ def outcome_of(plan: Plan, revision: Revision, rollout: Rollout) -> Outcome:
     elif cut_short:
         name, summary = "stopped" if stopped else "failed", f"{label} did not land: {cut_short}"
     else:
-        verb = "is on trial" if plan.trial else "landed"
+        verb = ON_TRIAL if plan.trial else "landed"
         name, summary = "partial" if missed else "done", f"{label} {verb}"
     summary += f" ({progress.tally()})" if plan.steps else ""
     return Outcome(name, summary, cut_short, took, missed)

@@ -10,15 +10,10 @@ from engine.config.model import Config
 from engine.config.owners import is_owned, with_tags
 from engine.errors import StoreError
 from engine.history.journal import Journal
-from engine.history.ledger import Ledger, Revision
+from engine.history.ledger import ALL_OF, Ledger, Revision
 from engine.sync.live.poller import Gateway, Owned
 from engine.sync.live.secrets import Secrets
 from engine.sync.live.timeline import Timeline
-
-
-def whole_of(database: str) -> str:
-    """Stands in `Revision.databases`. No gateway has that name, so none is sent the revision."""
-    return f"all of {database}"
 
 
 class OthersRecorder:
@@ -40,7 +35,7 @@ class OthersRecorder:
             seen, added = (owned.whole or owned.config).digest, False
             if self._noted.get(database) != seen:
                 with suppress(StoreError):  # The next read tries again.
-                    added = await self._record(gateway, whole_of(database), owned, read_at)
+                    added = await self._record(gateway, ALL_OF + database, owned, read_at)
                     self._noted[database] = seen
             return added
 

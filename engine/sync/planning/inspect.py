@@ -25,6 +25,7 @@ from engine.sync.live.profiles import Profiles
 from engine.sync.live.recorder import Recorder
 from engine.sync.live.secrets import Secrets
 from engine.sync.plan import Browsing, ChangeSet, Comparison, Desired, Transition
+from engine.sync.planning.changelog import Changelog
 from engine.sync.planning.exports import Exporter
 from engine.sync.planning.impact import UNCHECKED, impact_of, impact_of_steps
 from engine.sync.planning.overrides import Overlay
@@ -58,6 +59,7 @@ class Inspector:
         self._source = source
         self.sides = Sides(members, journal, recorder, source)
         self.exporter = Exporter(members, self.sides, profiles, secrets)
+        self.changelog = Changelog(journal, secrets, recorder)
 
     async def compare(self, before: str, after: str) -> Comparison:
         """`before` may also be `fleet`: what runs now, in groups of like gateways."""
@@ -87,7 +89,7 @@ class Inspector:
             UNCHECKED if obstacles else await impact_of_steps(layout.steps.values()),
         )
 
-    async def between(self, old: Side, new: Side) -> Comparison:
+    async def between(self, old: Side, new: Side, *, ids: bool = True) -> Comparison:
         """Two databases are compared whole. Against a config, only our part of one is."""
         gateways = [side.gateway for side in (old, new) if side.gateway]
         judging = next((gateway for gateway in gateways if gateway.writable), None)
@@ -99,7 +101,7 @@ class Inspector:
             await self._settled(config, judging)
             for config in (configs if whole else (old.config, new.config))
         ]
-        ids = not shared and not any(gateway.has_database for gateway in gateways)
+        ids = ids and not shared and not any(gateway.has_database for gateway in gateways)
         masker = self._secrets.masker(old.everything, new.everything)
         changes = await asyncio.to_thread(diff, one, other, masker, ids=ids)
         owners = {

@@ -54,6 +54,8 @@ class PushPlanner:
         """`reading` has the overrides in it already."""
         ledger, config = self._journal.ledger, reading.config
         draft = revise(self._journal.draft(reading.whole, origin), pushed=True)
+        draft = revise(draft, commit=reading.commit)
+        origin += f" ({reading.commit})" if reading.commit else ""
         draft = overlaid.stamp(draft) if overlaid else draft
         if config is None:
             title = f"Push {origin}"

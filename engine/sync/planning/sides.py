@@ -1,19 +1,23 @@
 """From what a person types, such as `r12` or a gateway's name, to the config that it stands for."""
 
 import asyncio
-from dataclasses import dataclass
+import time
+from dataclasses import dataclass, replace
 
 from engine.config.finding import errors
 from engine.config.model import Config
-from engine.config.owners import our_part, with_tags
+from engine.config.owners import beside, our_part, with_tags
 from engine.errors import BadInput, KongtuiError, Unreachable
 from engine.history.journal import Journal
+from engine.history.ledger import KEPT_EVENTS
+from engine.history.timeline import others_at, running_at
 from engine.sync.decide.majority import usual
 from engine.sync.live.members import Members
 from engine.sync.live.poller import Gateway
 from engine.sync.live.recorder import Recorder
 from engine.sync.source.latest import LatestSource
 from engine.sync.words import cause, revision_number
+from engine.times import clock, moment
 
 
 @dataclass(frozen=True)
@@ -26,10 +30,8 @@ class Side:
     """All of a database, if others have entities in it or this is a record of their changes."""
     witness: Gateway | None = None
     """A gateway that runs it. Unlike `gateway`, it is also set for `peers`."""
-
-    @property
-    def is_record(self) -> bool:
-        return self.whole is not None and not self.witness
+    is_record: bool = False
+    """It is a revision that records what others did."""
 
     @property
     def everything(self) -> Config:
@@ -42,7 +44,7 @@ class Side:
 
 
 class Sides:
-    """A reference is a revision's number, a gateway's name, `source` or `peers`."""
+    """A reference is a revision's number, `@TIME`, a gateway's name, `source` or `peers`."""
 
     def __init__(
         self, members: Members, journal: Journal, recorder: Recorder, source: LatestSource | None
@@ -55,6 +57,8 @@ class Sides:
     async def of(self, reference: str) -> Side:
         if (number := revision_number(reference)) is not None:
             return await self._revision(number)
+        if reference.startswith("@"):
+            return await self._at(moment(reference[1:], time.time()))
         if reference == "source":
             return Side("the source", await self._source_config())
         if reference == "peers":
@@ -73,7 +77,20 @@ class Sides:
         if config.owner:
             return Side(f"r{number}", config)
         ours = await asyncio.to_thread(our_part, config, await self._recorder.owner())
-        return Side(f"r{number}", ours, whole=config)
+        return Side(f"r{number}", ours, whole=config, is_record=True)
+
+    async def _at(self, when: float) -> Side:
+        journal = self._journal
+        events, ledger = await journal.store.events(KEPT_EVENTS), await journal.refresh()
+        revision, record = running_at(ledger, events, when), others_at(ledger, when)
+        if not (named := revision or record):
+            message = f"History has no revision that the fleet ran at {clock(when)}."
+            raise BadInput(message, "See `kongtui history` for the times that it covers.")
+        side = await self._revision(named.number)
+        if revision and record:
+            whole = await asyncio.to_thread(beside, await journal.config_of(record), side.config)
+            side = replace(side, whole=whole if len(whole) > len(side.config) else None)
+        return replace(side, title=f"r{named.number} (at {clock(when)})")
 
     async def _peers(self) -> Side:
         members = list(self._members)

@@ -8,7 +8,8 @@ from concurrent.futures import Future
 from engine.config.finding import Finding
 from engine.config.load import MAX_BYTES, SourceFile
 from engine.errors import BadInput
-from engine.sync.source import files, objects
+from engine.history.commit import Commit
+from engine.sync.source import files, git, objects
 from engine.sync.source.objects import ReadData
 from engine.sync.source.stand_ins import StandIns
 
@@ -66,6 +67,11 @@ class Source:
     def excusing(self, findings: Iterable[Finding]) -> tuple[Finding, ...]:
         """Without those that only its stand-ins for variables have caused."""
         return tuple(self._stand_ins.excusing(findings) if self._stand_ins else findings)
+
+    async def commit(self, read: Sequence[SourceFile]) -> Commit | None:
+        """That of the files which were just read."""
+        paths = [s for s in self._specs if not (objects.is_object(s) or files.is_pipe(s))]
+        return await asyncio.to_thread(git.commit_of, paths, read) if paths else None
 
     async def _from_pipe(self, spec: str, room: int) -> SourceFile:
         """One read serves every caller, since two would each get a part of the bytes."""

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import replace
 
 from engine.config.finding import Finding
 from engine.config.load import SourceFile
@@ -34,6 +35,10 @@ class LatestSource:
             stamp = await self.files.stamp()
             if self.reading is None or stamp != self.stamp:
                 self._take(stamp, await self._read())
+            elif (was := self.reading.commit) and was.dirty:
+                # The files may have been committed since they were read.
+                if (commit := await self.files.commit(self.reading.files)) != was:
+                    self.reading = replace(self.reading, commit=commit)
         assert self.reading
         return self.reading
 
@@ -57,4 +62,5 @@ class LatestSource:
         except BadInput as error:
             problem = Finding("error", "unreadable", error.message, error.hint)
             return Reading(None, (problem,), error, missing=True)
-        return await self._load(files, self.files.workspace)
+        commit = await self.files.commit(files)  # At once, as git-sync soon deletes a work tree.
+        return replace(await self._load(files, self.files.workspace), commit=commit)

@@ -12,6 +12,7 @@ from engine.config.load import SourceFile, Unreadable, build, parse
 from engine.config.model import Config
 from engine.config.shapes import Shapes
 from engine.errors import BadInput
+from engine.history.commit import Commit
 
 ShapesFor = Callable[[frozenset[str]], Awaitable[Shapes]]
 """Given the plugins that a source uses."""
@@ -25,6 +26,7 @@ class Reading:
     error: BadInput | None = None
     missing: bool = False
     files: Sequence[SourceFile] = field(default=(), repr=False)
+    commit: Commit | None = None
 
     @property
     def whole(self) -> Config | None:
