@@ -18,6 +18,10 @@ class BadInput(KongtuiError):
     exit_code = 2
 
 
+class NoKubeconfig(BadInput):
+    """Nothing says where the gateways are."""
+
+
 class Refused(KongtuiError):
     """A write that was not allowed: read-only, paused, locked, managed or not confirmed."""
 

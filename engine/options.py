@@ -112,6 +112,7 @@ class Options:
     sync: bool = False
     self_heal: bool = False
     show_secrets: bool = False
+    all_fleets: bool = False
     ignore: frozenset[str] = frozenset()
     """Rules whose warnings and notes are left out."""
     stand_ins: bool = False

@@ -51,6 +51,7 @@ def _console(**fixed: bool) -> None:
 @flags.isolate
 @flags.deny
 @flags.force
+@flags.all_fleets
 def kongtui(**_: Any) -> None:
     """See a fleet of Kong Gateways, and push, pause or revert its config.
 
@@ -70,6 +71,7 @@ def kongtui(**_: Any) -> None:
 
 @kongtui.command()
 @flags.source
+@flags.all_fleets
 @flags.finding
 def watch(**_: Any) -> None:
     """Open the console, read-only."""
@@ -93,13 +95,14 @@ def demo(gateways: int, serve: bool, interval: float) -> None:
 
 @kongtui.command()
 @flags.source
+@flags.all_fleets
 @flags.output
 @flags.finding
-def status(**_: Any) -> None:
-    """Take one reading of the fleet."""
-    from kongtui.reading import status
+def status(all_fleets: bool, **_: Any) -> None:
+    """Take one reading of the fleet, or of every fleet."""
+    from kongtui import overview, reading
 
-    _run(status)
+    _run(overview.status if all_fleets else reading.status)
 
 
 @kongtui.command()
@@ -133,6 +136,7 @@ def check(**_: Any) -> None:
 
 @kongtui.command()
 @click.argument("sides", nargs=-1, metavar="[A [B]]")
+@flags.at
 @flags.source
 @flag("--base", multiple=True, type=Source(), metavar="SOURCE", help="Compare -f with this.")
 @flags.against
@@ -145,6 +149,7 @@ def diff(**_: Any) -> None:
     """Show what a push would change, or compare two revisions or gateways.
 
     A gateway alone is compared with its peers, and a revision alone with what runs now.
+    A side may also be `now`, a time such as @02:14, or FLEET:REVISION.
     """
     from kongtui.diff import diff
 
@@ -159,6 +164,7 @@ def diff(**_: Any) -> None:
 @flag("--requests", metavar="FILE", help="One on each line: METHOD URL[; NAME: VALUE]...")
 @flags.source
 @flag("--revision", type=RevisionNumber(), metavar="N", help="Default: what runs now.")
+@flags.at
 @flag("--gateway", multiple=True, type=Listed(), metavar="NAME", help="Only these gateways.")
 @flags.against
 @flags.stand_ins
@@ -299,17 +305,20 @@ def resume(**_: Any) -> None:
 
 @kongtui.command()
 @flag("--events", is_flag=True, help="List writes and pauses: who, when and why.")
+@flag("--since", metavar="TIME", help="Only from then on, such as 2h or 02:14.")
+@flag("--entity", metavar="NAME", help="Only what changed this entity, and how.")
 @flags.output
 @flags.finding
 def history(**_: Any) -> None:
     """List revisions, newest first."""
-    from kongtui.reading import history
+    from kongtui.history import history
 
     _run(history)
 
 
 @kongtui.command()
 @click.argument("what", required=False, metavar="[N|GATEWAY]")
+@flags.at
 @flag("--all", "everything", is_flag=True, help="Of a database, also the entities of others.")
 @flag("--format", "file_format", type=click.Choice(["kong", "deck"]), help="Default: kong.")
 @flags.output

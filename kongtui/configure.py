@@ -38,8 +38,11 @@ def configure(context: click.Context, **fixed: bool) -> tuple[Options, Values]:
         _options(given, settings),
         name=name if name in settings.fleets else None,
         known=tuple(_known(settings, name, context, fixed) for name in settings.fleets),
+        all_fleets=given.get("all_fleets", False),
         warning=close_name(settings, name),
     )
+    if options.all_fleets and not options.name and (options.sources or options.sync):
+        raise click.UsageError("--all-fleets only reads. A source or --sync needs one fleet.")
     return options, given
 
 

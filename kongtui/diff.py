@@ -8,8 +8,8 @@ from click.core import ParameterSource
 
 from engine.errors import BadInput
 from engine.sync.plan import Comparison, denial
-from engine.sync.words import revision_number, some
-from kongtui import impact, shapes, show
+from engine.sync.words import is_stored, some
+from kongtui import across, impact, shapes, show
 from kongtui.call import Call
 from kongtui.output import say
 from kongtui.values import split
@@ -44,7 +44,7 @@ async def diff(call: Call) -> bool:
 async def _of_sources(call: Call) -> Comparison:
     session, against = call.session, split(call.given["against"])
     base = session.other_source(tuple(map(os.path.expanduser, call.given["base"])))
-    if not (base and session.source and against) or call.given["sides"]:
+    if not (base and session.source and against) or call.given["sides"] or call.given["at"]:
         hint = "Write `kongtui diff -f NEW --base OLD --against 3.9`."
         raise BadInput("To compare two sources, give -f, --base and --against.", hint)
     call.spinner.show("Comparing")
@@ -52,15 +52,18 @@ async def _of_sources(call: Call) -> Comparison:
 
 
 async def _of_the_fleet(call: Call) -> Comparison:
-    sides = list(call.given["sides"])
+    given = [f"@{call.given['at']}"] * bool(call.given["at"]) + list(call.given["sides"])
+    sides = ["peers" if side == across.NOW else side for side in given]
     if len(sides) > 2:
         raise BadInput("diff compares two things.", "Give A and B, or A and -f SOURCE.")
     if len(sides) < 2 and call.options.sources:
         sides = [*(sides or ["fleet"]), "source"]
     elif len(sides) == 1:
-        sides.insert(0, "peers" if revision_number(sides[0]) is None else "fleet")
+        sides.insert(0, "fleet" if is_stored(sides[0]) else "peers")
+    if any(across.fleet_in(side, call.options) for side in sides):
+        return await across.compare(call, *sides)
     engine = await call.open()
-    if not sides or None in map(revision_number, sides):
+    if not sides or not all(map(is_stored, sides)):
         await call.survey(engine, contents="fleet" in sides or "peers" in sides)
     if sides:
         comparison = await engine.inspector.compare(*sides)

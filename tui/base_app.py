@@ -8,14 +8,14 @@ from textual.notifications import SeverityLevel
 
 from engine.errors import KongtuiError
 from engine.fleet import Fleet
-from engine.options import Options
+from engine.options import KnownFleet, Options
 from engine.sync.views import Snapshot
 from engine.text import printable
 from tui.keys import DemoAction
 from tui.link import Link
 
-Destination = Fleet | str | None
-"""A fleet, a context to look in, or None for what the options say."""
+Destination = Fleet | KnownFleet | str | None
+"""A fleet, one of the settings file, a context to look in, or None for what the options say."""
 
 
 class BaseApp(App[KongtuiError | None], inherit_bindings=False):

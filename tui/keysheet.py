@@ -13,6 +13,7 @@ from tui.screens.history import HistoryScreen
 from tui.screens.impact import ImpactScreen
 from tui.screens.opening import OpeningScreen
 from tui.screens.overrides import OverridesScreen
+from tui.screens.overview import OverviewScreen
 from tui.screens.page import Page
 from tui.screens.plan import PlanScreen
 from tui.screens.rollout import RolloutScreen
@@ -37,6 +38,7 @@ PAGES: tuple[type[Page], ...] = (
     OverridesScreen,
     AlertsScreen,
     ControllerScreen,
+    OverviewScreen,
     OpeningScreen,
 )
 _INTRODUCTION = """\

@@ -1,20 +1,25 @@
 """The console's line to the engine, which lives on a thread of its own."""
 
-from collections.abc import Awaitable, Callable
-from contextlib import suppress
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager, suppress
+from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING, TypeVar
 
-from engine.errors import KongtuiError
+from engine.errors import KongtuiError, NoKubeconfig
 from engine.fleet import Fleet
-from engine.options import Options
+from engine.options import KnownFleet, Options
+from engine.sync.rows import FleetRow
 from engine.sync.views import Snapshot
 from tui.loop_thread import LoopThread
 
 if TYPE_CHECKING:
     from engine.sync.engine import Engine
+    from engine.sync.overview import Overview
     from engine.sync.session import Session
 
 T = TypeVar("T")
+ReadRows = Callable[[], Awaitable[list[FleetRow]]]
 CLOSING_SECONDS = 5
 
 
@@ -25,6 +30,10 @@ class Link:
         self._options = options
         self._thread = LoopThread("engine")
         self._session: Session | None = None
+        self._other: Session | None = None
+        """In use instead, for a fleet that has options of its own."""
+        self._home: tuple[str, str | None] | None = None
+        self._overview: Overview | None = None
         self._engine: Engine | None = None
 
     async def session(self, call: Callable[["Session"], Awaitable[T]]) -> T:
@@ -33,7 +42,7 @@ class Link:
             from engine.sync.session import Session
 
             self._session = self._session or Session(self._options)
-            return await call(self._session)
+            return await call(self._other or self._session)
 
         return await self._thread.run(there())
 
@@ -60,43 +69,92 @@ class Link:
 
     async def find(self, context: str | None) -> Fleet | None:
         """The one fleet of a context, or None if the operator has to choose."""
+        await self._use(None)
+        return await self.session(partial(_one_fleet, context))
 
-        async def there(session: "Session") -> Fleet | None:
-            from engine.sync.session import Ambiguous
+    async def find_known(self, known: KnownFleet) -> Fleet | None:
+        """It is only watched, unless it is the fleet that this console was started for."""
+        options = replace(known.options(), known=self._options.known, sync=False, self_heal=False)
+        await self._use(options)
+        fleet = await self.session(partial(_one_fleet, None))
+        if not fleet or (fleet.id, options.admin.workspace) != self._home:
+            return fleet
+        await self.find(fleet.context)
+        fleets = (await self.choices())[0]
+        return next((found for found in fleets if found.id == fleet.id), None)
 
+    async def _use(self, options: Options | None) -> None:
+        """Leave the open fleet for a session with other options, or with None, for the first."""
+
+        async def there(session: "Session") -> None:
             self._engine = None
-            await session.connect(context)
-            try:
-                return session.choose()
-            except Ambiguous:
-                return None
+            await session.close()
+            self._other = type(session)(options) if options else None
 
-        return await self.session(there)
+        await self.session(there)
 
     async def choices(self) -> tuple[tuple[Fleet, ...], list[str], bool]:
         """The fleets of this context, all contexts, and whether the chosen one gets the source."""
 
         async def there(session: "Session") -> tuple[tuple[Fleet, ...], list[str], bool]:
-            return session.fleets(), await session.contexts(), session.unbound
+            contexts: list[str] = []
+            with suppress(NoKubeconfig):
+                contexts = await (self._session or session).contexts()
+            return session.fleets(), contexts, session.unbound and not self._other
 
         return await self.session(there)
 
     async def open(self, fleet: Fleet) -> None:
         async def there(session: "Session") -> None:
             self._engine = None
+            if session.unbound and not self._other:
+                self._home = fleet.id, self._options.admin.workspace
             self._engine = await session.open(fleet)
             self._engine.start()
 
         await self.session(there)
 
+    @asynccontextmanager
+    async def overview(self, options: Options) -> AsyncIterator[ReadRows]:
+        """Watches every fleet meanwhile."""
+
+        async def start() -> "Overview":
+            from engine.sync.overview import Overview
+
+            self._overview = overview = Overview(options)
+            overview.start()
+            return overview
+
+        async def rows() -> list[FleetRow]:
+            return overview.rows()
+
+        overview = await self._thread.run(start())
+        try:
+            yield lambda: self._thread.run(rows())
+        finally:
+            if self._overview is overview:  # Or else `close` has seen to it.
+                self._thread.submit(overview.close())
+
     def close(self) -> None:
         async def there() -> None:
             if self._engine:
                 self._engine.steer("stop")
-            if self._session:
-                await self._session.close()
+            overview, self._overview = self._overview, None
+            for part in (self._session, self._other, overview):
+                if part:
+                    await part.close()
 
         # An unfinished rollout is on record, so there is no need to outwait a hung gateway.
         with suppress(TimeoutError):
             self._thread.submit(there()).result(CLOSING_SECONDS)
         self._thread.stop()
+
+
+async def _one_fleet(context: str | None, session: "Session") -> Fleet | None:
+    from engine.sync.session import Ambiguous
+
+    await session.connect(context)
+    try:
+        return session.choose()
+    except Ambiguous:
+        return None

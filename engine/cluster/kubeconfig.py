@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 import msgspec
 import yaml
 
-from engine.errors import BadInput
+from engine.errors import BadInput, NoKubeconfig
 
 SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 _FILE_KEYS = ("certificate-authority", "client-certificate", "client-key", "tokenFile")
@@ -76,7 +76,7 @@ class Kubeconfig:
         files = tuple(path for path in paths if os.path.exists(path))
         if not files and (given or not _in_pod()):
             hint = "Give one with --kubeconfig, or name the gateways with --kong-admin-url."
-            raise BadInput(f"There is no kubeconfig at {listed}.", hint)
+            raise NoKubeconfig(f"There is no kubeconfig at {listed}.", hint)
         return cls(files)
 
     def __str__(self) -> str:

@@ -16,9 +16,19 @@ def picks(name: str | None, fleet: Fleet) -> bool:
     return name in (fleet.name, fleet.name.partition("/")[2])
 
 
+def entries_of(options: Options, fleet: Fleet, fleets: Sequence[Fleet]) -> list[KnownFleet]:
+    """The entries of the settings file that have gateways of this fleet."""
+    return [known for known in options.known if _gateways_of(known, fleet, fleets)]
+
+
+def to_read(options: Options) -> Options:
+    """For a look at a fleet, with nothing that could write to it."""
+    return replace(options, read_only=True, sources=(), sync=False, self_heal=False)
+
+
 def for_own_fleet(options: Options, fleet: Fleet, fleets: Sequence[Fleet]) -> Options:
     """For the fleet that the options were given for. Raises `Refused` if it is another's."""
-    owners = [known for known in options.known if _gateways_of(known, fleet, fleets)]
+    owners = entries_of(options, fleet, fleets)
     picked = fleet.context and picks(options.fleet, fleet)
     asked = options.name or (None if picked else options.fleet)
     if not asked:
@@ -39,7 +49,7 @@ def for_own_fleet(options: Options, fleet: Fleet, fleets: Sequence[Fleet]) -> Op
 
 def for_other_fleet(options: Options, fleet: Fleet, fleets: Sequence[Fleet]) -> Options:
     """For a fleet that was chosen later. It is watched, with its own settings if it has any."""
-    entries = [known for known in options.known if _gateways_of(known, fleet, fleets)]
+    entries = entries_of(options, fleet, fleets)
     read_only = options.read_only or _all_read_only(entries)
     if len(entries) == 1:
         return replace(entries[0].options(), read_only=read_only, sync=False, self_heal=False)

@@ -33,7 +33,7 @@ class Session:
         self._given = options
         self._cluster: Cluster | None = None
         self._by_url: Fleet | None = None
-        self._engine: Engine | None = None
+        self._engines: list[Engine] = []
         self._connecting = asyncio.Lock()
         self.source = self._source_of(options)
         self._home: str | None = None
@@ -100,7 +100,11 @@ class Session:
         self._agreed_secret = reference
 
     async def open(self, fleet: Fleet) -> Engine:
-        await self._close_engine()
+        await self._close_engines()
+        return await self.open_beside(fleet)
+
+    async def open_beside(self, fleet: Fleet) -> Engine:
+        """The fleets that are open stay open, and all share one view of the cluster."""
         options = await self._options_for(replace(fleet, workspace=self.options.admin.workspace))
         # In a cluster, a name that picks no fleet is the operator's own name for the only one.
         named = (
@@ -127,12 +131,13 @@ class Session:
         place = await find_history(options, fleet, cluster)
         self.shares_state = place.shared
         source = self.source if fleet.id == self._home else self._source_of(options)
-        self._engine = Engine(options, find, place.store, source, cluster)
-        self._engine.caution, self._engine.shares_history = place.caution, place.shared
-        await self._engine.open()
+        engine = Engine(options, find, place.store, source, cluster)
+        self._engines.append(engine)
+        engine.caution, engine.shares_history = place.caution, place.shared
+        await engine.open()
         if place.moved:
-            self._engine.watch_for_move(place.moved)
-        return self._engine
+            engine.watch_for_move(place.moved)
+        return engine
 
     async def _options_for(self, fleet: Fleet) -> Options:
         if self.unbound or fleet.id == self._home:
@@ -170,15 +175,14 @@ class Session:
         return self._source_of(replace(self.options, sources=tuple(specs)))
 
     async def close(self) -> None:
-        await self._close_engine()
+        await self._close_engines()
         if cluster := self._cluster:
             self._cluster = None
             await cluster.close()
 
-    async def _close_engine(self) -> None:
-        if engine := self._engine:
-            self._engine = None
-            await engine.close()
+    async def _close_engines(self) -> None:
+        engines, self._engines = self._engines, []
+        await asyncio.gather(*(engine.close() for engine in engines))
 
     async def _connect_cluster(self) -> "Cluster":
         from engine.cluster.cluster import Cluster

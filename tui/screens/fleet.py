@@ -19,6 +19,7 @@ from tui.screens.gateway import GatewayScreen
 from tui.screens.history import HistoryScreen
 from tui.screens.operations import OperatingPage, write_keys
 from tui.screens.overrides import OverridesScreen
+from tui.screens.overview import OverviewScreen
 from tui.screens.rollout import RolloutScreen
 from tui.screens.targets import TargetsScreen
 from tui.screens.traffic import TrafficScreen
@@ -58,6 +59,7 @@ class FleetScreen(OperatingPage):
         key("o", "sort", "sort", "Sort by the next column. Worst first is the default."),
         key("O", "reverse", "reverse", "Reverse the sort."),
         key("f", "switch", "fleets", "Choose another fleet or context."),
+        key("F", "overview", "all fleets", "See every fleet at once."),
         key("a", "allow", "allow", "Let kongtui read the Secret with the client certificate."),
     )
 
@@ -143,7 +145,7 @@ class FleetScreen(OperatingPage):
             return "No Secret is needed."
         if action in ("switch", "allow") and self.app.rolling_out:
             return "A rollout is under way."
-        if action == "switch" and not snapshot.fleet.context:
+        if action == "switch" and not snapshot.fleet.context and not self.app.options.known:
             return "These gateways were not found through a kubeconfig, so there are no others."
         if action == "reverse" and not self._table.sorted_by:
             return "Choose a column with o first."
@@ -253,6 +255,9 @@ class FleetScreen(OperatingPage):
 
     async def action_alerts(self) -> None:
         await self.app.push_screen(AlertsScreen(self.mend))
+
+    async def action_overview(self) -> None:
+        await self.app.push_screen(OverviewScreen())
 
     def action_switch(self) -> None:
         self.app.attempt(self.app.offer_fleets())
