@@ -10,6 +10,7 @@ from engine.sync.apply.applier import Applier
 from engine.sync.apply.database import DatabaseWriter
 from engine.sync.apply.record import Record
 from engine.sync.apply.rollout import Rollouts
+from engine.sync.apply.sender import Sender
 from engine.sync.apply.whole import WholeWriter
 from engine.sync.apply.writer import Writer
 from engine.sync.live.checker import Checker
@@ -119,7 +120,8 @@ def wire(
     whole = WholeWriter(journal, profiles, comparer, recorder, force=options.rollout.force)
     database = DatabaseWriter(members, journal, databases, recorder, comparer, secrets)
     writer = Writer(whole, database, journal, checker, comparer, secrets)
-    rollouts = Rollouts(members, writer, Analysis(members, comparer, options), scraper, options)
+    sender_for = partial(Sender, members, writer)
+    rollouts = Rollouts(members, sender_for, Analysis(members, comparer, options), scraper, options)
     applier = Applier(journal, fleet, Record(journal, members, recorder), rollouts)
 
     healing = Healing(journal, profiles, secrets, options.interval)

@@ -3,7 +3,6 @@
 import asyncio
 from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
 
 from engine.config.finding import Finding
 from engine.config.model import Config
@@ -24,11 +23,6 @@ Excused = dict[Gateway, set[Probe]]
 _GRACE = 3.0
 _RETRY = 0.5
 _RESTART_POLLS = 10
-
-
-@dataclass(frozen=True)
-class AnalysisResult:
-    problem: str | None = None
 
 
 def switch_time(gateways: Sequence[Gateway], config: Config) -> float:
@@ -92,7 +86,7 @@ class Analysis:
         if (self._probes or self._auto) and gateways:
             await asyncio.sleep(switch_time(gateways, config))
 
-    async def of(
+    async def problem_on(
         self,
         gateway: Gateway,
         config: Config,
@@ -101,7 +95,7 @@ class Analysis:
         patient: bool,
         excused: Collection[Probe],
         more: Sequence[Probe],
-    ) -> AnalysisResult:
+    ) -> str | None:
         """`patient` is for a config that a canary runs well: a pod then gets time to restart."""
         loop = asyncio.get_running_loop()
         started = loop.time()
@@ -120,7 +114,7 @@ class Analysis:
             )
         # A pod that is scaled away in the middle says nothing of the config.
         self._members.update()
-        return AnalysisResult(problem if gateway in self._members else None)
+        return problem if gateway in self._members else None
 
     async def _unwell(self, gateway: Gateway, config: Config, was_ready: bool) -> str | None:
         if gateway.failure:

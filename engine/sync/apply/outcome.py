@@ -24,10 +24,10 @@ def outcome_of(plan: Plan, revision: Revision, rollout: Rollout) -> Outcome:
     progress, label = rollout.progress, f"r{revision.number}"
     took = progress.names("applied", "unchanged")
     missed = progress.names("skipped", "failed", "rejected", "rolled-back")
-    stopped = rollout.stopped if missed or plan.staged else None
+    stopped = progress.stopped if missed or plan.staged else None
     cut_short = stopped or (None if took else _why_none_took(rollout))
-    if rollout.failure:
-        name, summary = "rejected", f"{label} was rejected. {rollout.failure}"
+    if progress.failure:
+        name, summary = "rejected", f"{label} was rejected. {progress.failure}"
     elif cut_short:
         name, summary = "stopped" if stopped else "failed", f"{label} did not land: {cut_short}"
     else:
@@ -41,7 +41,7 @@ def _why_none_took(rollout: Rollout) -> str:
     progress = rollout.progress
     begun = [
         gateway
-        for gateway in rollout.configs
+        for gateway in rollout.sender.configs
         if progress.state(gateway) == "failed" and progress.attempts[gateway.name].begun
     ]
     if torn := [gateway.name for gateway in begun if gateway.has_database]:

@@ -27,6 +27,20 @@ class Progress:
         self.traffic: dict[int, StageTraffic] = {}
         self.warnings: list[Finding] = []
         self.outcome: RolloutView | None = None
+        self.failure: str | None = None
+        """Why it must be rolled back."""
+        self.stopped: str | None = None
+        """Why it must send no more. What was sent stays."""
+
+    def fail(self, why: str) -> None:
+        self.failure = self.failure or why
+
+    def stop(self, why: str) -> None:
+        self.stopped = self.stopped or why
+
+    @property
+    def ended_by(self) -> str:
+        return self.failure or self.stopped or ""
 
     def state(self, gateway: Gateway) -> DeliveryState:
         return self._deliveries[gateway.name].state

@@ -139,7 +139,7 @@ class Record:
             await self._journal.log(plan.kind, *event, (), revision.number)
         refused = [
             replace(finding, gateways=(gateway.name,))
-            for gateway, rejection in rollout.refusals.items()
+            for gateway, rejection in rollout.sender.refusals.items()
             for finding in rejection.findings
         ]
         return progress.finish(name == "done", summary, worst_first([*plan.findings, *refused]))
@@ -156,24 +156,24 @@ class Record:
         return await self._journal.update_locked(end)
 
     async def _note_refusals(self, rollout: Rollout) -> None:
-        for gateway, rejection in rollout.refusals.items():
+        for gateway, rejection in rollout.sender.refusals.items():
             with suppress(GatewayError):
-                config, said = rollout.configs[gateway], cause(rejection.findings)
+                config, said = rollout.sender.configs[gateway], cause(rejection.findings)
                 await self._recorder.note_refusal(gateway, config, rejection.status, said)
 
 
 def _end(ledger: Ledger, begun: Begun, rollout: Rollout, outcome: Outcome) -> None:
     write, plan, revision = begun.write, begun.write.plan, begun.revision
-    if rollout.failure:
-        transitions.reject(ledger, plan, revision, rollout.failure)
+    if rollout.progress.failure:
+        transitions.reject(ledger, plan, revision, rollout.progress.failure)
     elif outcome.cut_short:
-        if rollout.refusals and not outcome.took:
+        if rollout.sender.refusals and not outcome.took:
             transitions.take_back(ledger, begun.before)
         transitions.leave_unfinished(ledger, revision.number, outcome.cut_short)
     else:
         transitions.land(ledger, plan, revision)
         if not plan.trial:
-            ledger.synced |= rollout.node_ids
+            ledger.synced |= rollout.sender.node_ids
     if plan.trial and write.own_pause:
-        unchanged = list(ledger.gateway_pauses) if rollout.failure else outcome.missed
+        unchanged = list(ledger.gateway_pauses) if rollout.progress.failure else outcome.missed
         transitions.lift(ledger, unchanged, write.own_pause)

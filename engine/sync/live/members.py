@@ -12,6 +12,7 @@ from engine.fleet import Fleet, Target
 from engine.kong.status import DataPlane
 from engine.options import Options
 from engine.sync.live.poller import Gateway
+from engine.sync.live.schedule import poll_for_ever
 from engine.tasks import Tasks
 
 _QUIET = 2.0
@@ -91,7 +92,7 @@ class Members:
     def watch(self, interval: float) -> None:
         self._interval = interval
         for gateway in self._gateways.values():
-            self._tasks.keep(gateway, gateway.watch, interval)
+            self._tasks.keep(gateway, poll_for_ever, gateway, interval)
 
     def update_fleet(self) -> None:
         fleet, self.fleet = self.fleet, self._find()

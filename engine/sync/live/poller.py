@@ -1,8 +1,6 @@
-"""One gateway as last seen, and the polling that keeps that true."""
+"""One gateway as last seen, and the poll that reads it again."""
 
 import asyncio
-import math
-import random
 import time
 from collections import deque
 from dataclasses import dataclass
@@ -27,13 +25,9 @@ from engine.kong.status import (
 from engine.options import Options
 from engine.sync.decide.state import Listing, LiveState, SyncStatus
 from engine.sync.live.rows import Rows
-from engine.sync.views import Health, Sample
+from engine.sync.live.samples import Sampler
+from engine.sync.views import Health
 
-_SAMPLES = 60
-_BATCHES = 30
-"""For each interval. Polls that wake together cost far less CPU than polls that wake alone."""
-_QUICK_RETRY = 0.5
-_QUICK_FOR = 60.0
 _DATA_PLANE_SILENCE = 90.0
 """A data plane pings its control plane every 30 s."""
 
@@ -71,7 +65,7 @@ class Gateway:
         self.seen: float | None = None
         self.since = time.time()
         self.polled = not target.url
-        self.samples: tuple[Sample, ...] = ()
+        self._sampler = Sampler(options.interval / 2)
         self.data_planes: list[DataPlane] = []
         self.listing: DataPlane | None = None
         """What its control plane says, if it is a data plane."""
@@ -92,9 +86,8 @@ class Gateway:
         self._changed = False
         """Its hash was seen to change since it last started."""
         self._misses: deque[bool] = deque(maxlen=10)
-        self._failures = 0
-        self._counted = (0.0, 0, 0)
-        self._shortest_sample = options.interval / 2
+        self.failures = 0
+        """Failed polls in a row."""
 
     @property
     def admin(self) -> Admin:
@@ -222,7 +215,7 @@ class Gateway:
             return "not-ready" if listing.config_hash in (NO_CONFIG, None) else "healthy"
         if failure and failure.cause == "unauthorized":
             return "unauthorized"
-        if not status or (failure and (self._failures > 1 or not failure.passing)):
+        if not status or (failure and (self.failures > 1 or not failure.passing)):
             return "unreachable"
         if failure or sum(self._misses) > 1 or not status.database_reachable or not linked:
             return "degraded"
@@ -260,7 +253,7 @@ class Gateway:
             loading=self.writing.locked(),
             since=self.since,
             seen=self.seen,
-            samples=self.samples,
+            samples=self._sampler.samples,
             hash=self.hash,
             config_key=self.config_key,
             content=self.content(ledger),
@@ -276,29 +269,6 @@ class Gateway:
             fallbacks=self.fallbacks,
         )
 
-    async def watch(self, interval: float) -> None:
-        """Poll for ever, out of step with the other gateways."""
-        loop = asyncio.get_running_loop()
-        delay = interval * random.Random(self.name).uniform(0.1, 1)
-        if self.polled:
-            await asyncio.sleep(delay)
-            delay = interval
-        quick_until = loop.time() + _QUICK_FOR
-        while True:
-            started = loop.time()
-            if not self.writing.locked() or self.has_database:  # Loading makes it slow, not dead.
-                await self.poll()
-            if not self.failure:
-                quick_until = loop.time() + _QUICK_FOR
-            elif self.failure.cause in ("refused", "broken") and loop.time() < quick_until:
-                delay = min(interval, _QUICK_RETRY)  # It is probably starting, and empty.
-            elif self.failure.cause != "refused":
-                delay = interval * min(self._failures, 5)
-            step = min(interval, 3) / _BATCHES
-            due = math.floor((started + delay) / step + 0.001) * step
-            await asyncio.sleep(max(due - loop.time(), min(interval, _QUICK_RETRY) / 2))
-            delay = interval
-
     async def poll(self) -> None:
         if not self._admin:
             return
@@ -308,12 +278,12 @@ class Gateway:
                 await self._read()
             except GatewayError as failure:
                 # One outage is one miss, and a restart is none.
-                self._misses.append(failure.passing and not self._failures)
-                self._failures += 1
+                self._misses.append(failure.passing and not self.failures)
+                self.failures += 1
                 self.failure = failure
             else:
                 self._misses.append(False)
-                self._failures, self.failure = 0, None
+                self.failures, self.failure = 0, None
             self.polled = True
             if before != (True, self.health, self.hash, self.node, self.failure is None):
                 if before[1] != self.health:
@@ -342,20 +312,7 @@ class Gateway:
             self._wake.set()
         now = time.time()
         self.status, self.seen = status, now
-        self._sample(status, now, afresh=restarted)
-
-    def _sample(self, status: Status, now: float, *, afresh: bool) -> None:
-        """A rollout polls in bursts, which are too short to give a rate."""
-        since, requests, polls = self._counted
-        if afresh or not since:
-            self._counted = (now, status.requests, 0)
-        elif now - since < self._shortest_sample:
-            self._counted = (since, requests, polls + 1)
-        else:
-            rate = max(status.requests - requests - polls - 1, 0) / (now - since)  # Less our own.
-            sample = Sample(now, rate, status.connections, status.memory)
-            self.samples = (*self.samples[1 - _SAMPLES :], sample)
-            self._counted = (now, status.requests, 0)
+        self._sampler.add(status, now, afresh=restarted)
 
     def _start_over(self, node: Node) -> None:
         """It may be another version, or another gateway altogether, behind the same address."""

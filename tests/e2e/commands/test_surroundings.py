@@ -33,7 +33,15 @@ def test_output_to_a_full_disk_is_an_error_in_words(kongtui, fleet, file, comman
     assert (done.returncode, len(done.stderr.splitlines())) == (1, 2)
 
 
-def test_sighup_in_a_bake_stops_the_push_on_record(kongtui, fleet, file):
+@pytest.fixture
+def hangups():
+    """Under nohup a child would ignore SIGHUP too. A handler is not passed on."""
+    before = signal.signal(signal.SIGHUP, lambda *_: None)
+    yield
+    signal.signal(signal.SIGHUP, before)
+
+
+def test_sighup_in_a_bake_stops_the_push_on_record(kongtui, fleet, file, hangups):
     kongtui.json("push", "-f", save(file, shop()), "--yes")
     with kongtui.background(
         "push", "-f", save(file, shop("/new")), "--yes", "--bake", "1m"
