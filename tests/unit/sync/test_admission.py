@@ -7,6 +7,7 @@ from engine.config.finding import Finding
 from engine.errors import Refused
 from engine.fleet import Controller, Fleet
 from engine.history.ledger import Intent, Ledger, Pause, Revision
+from engine.routing.effects import Impact
 from engine.sync.decide.admission import HeldBack, Skipped, Write, admit
 from engine.sync.decide.state import FleetState, LiveState
 from engine.sync.plan import Plan, Step
@@ -69,6 +70,7 @@ REFUSALS = [
     (BOTH, {"unasked": True}, {"recognised": False}, "never seen"),
     (BOTH, {"unasked": True, "plan": refill()}, {"recognised": False}, "never seen"),
     (["start"], {"plan": push(findings=(GUARD,))}, {}, "would delete"),
+    (["start"], {"plan": push(deny=("exposed",), impact=Impact(gaps=("large",)))}, {}, "--deny"),
     (["start"], {"unasked": True, "plan": push(barred=REJECTED)}, {}, "same as r2"),
     (BOTH, {}, {"ledger": ledger(pause=PAUSE)}, "paused by ana"),
     (["start"], {"resume": True}, {"ledger": ledger(pause=PAUSE)}, "paused by ana"),
