@@ -114,9 +114,15 @@ def _own_answer(
     if not route["service"]:
         return say(503, "no Service found with those values")
     service = store.tables["services"][route["service"]["id"]]
-    if service["port"] == DEAD_PORT:
+    if service["port"] == DEAD_PORT or _has_no_target(store, service):
         return say(503, "failure to get a peer from the ring-balancer")
     return None
+
+
+def _has_no_target(store: Store, service: Row) -> bool:
+    upstream = store.find("upstreams", ("name",), service["host"])
+    targets = store.children("targets", "upstream", upstream["id"]) if upstream else {}
+    return bool(upstream) and not any(target["weight"] for target in targets.values())
 
 
 def _config(store: Store, plugin: str, route: Row, consumer: str | None) -> Any:

@@ -28,8 +28,8 @@ from engine.sync.decide.snapshot import findings_of, gateway_views
 from engine.sync.live.controller import known_by_tags
 from engine.sync.live.members import Members
 from engine.sync.live.scraper import Scraper
+from engine.sync.live.traffic import TrafficReader
 from engine.sync.plan import Plan
-from engine.sync.planning.traffic import TrafficReader
 from engine.sync.source import Source
 from engine.sync.source.reading import Reading
 from engine.sync.views import Mode, RolloutView, Snapshot

@@ -124,6 +124,14 @@ class TrafficView:
     history: tuple[tuple[float, float, float], ...] = ()
     """Time, requests a second and 5xx a second, oldest first."""
 
+    @property
+    def reasons(self) -> dict[str, list[str]]:
+        """Each reason in `unmeasured`, with its gateways."""
+        found: dict[str, list[str]] = {}
+        for name, why in self.unmeasured.items():
+            found.setdefault(why, []).append(name)
+        return found
+
 
 @dataclass(frozen=True, slots=True)
 class GatewayView:
@@ -246,7 +254,7 @@ class OverrideView:
         values = {tuple(k.split(".")): v for k, v in self.fields.items() if v is not None}
         lines = to_yaml(with_values({}, values)).splitlines() if values else []
         lines += [f"# remove {name}" for name, value in self.fields.items() if value is None]
-        place = f"{self.file}:{self.line}" if self.file else "the source"
+        place = f"{self.file}:{self.line}" if self.file else "the source (-f shows the line)"
         return [
             f"To keep it, {f'add to the {self.type} of' if self.adds else 'change'} {place}:",
             *lines,

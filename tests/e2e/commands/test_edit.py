@@ -57,6 +57,7 @@ def test_set_makes_an_override_that_status_lists_and_unset_ends(kongtui, fleet, 
     assert (override["entity"], override["fields"]) == (TARGET, {"weight": 0})
     assert (override["why"], override["line"]) == ("disk full", line_of(file, "weight: 30"))
     assert f"{file}:{override['line']}" in kongtui("status", "-f", file).out
+    assert "change the source (-f shows the line)" in kongtui("status").out
     assert kongtui.json("diff", "-f", file).json["changes"] == []
 
     kongtui.json("unset", TARGET, "--yes")

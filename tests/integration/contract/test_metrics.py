@@ -67,6 +67,15 @@ async def test_statuses_are_counted_by_route_and_say_who_answered(kong, name):
     assert await coverage(kong) == "all"
 
 
+async def test_kong_itself_answers_503_for_an_upstream_whose_targets_are_drained(kong, name):
+    pool = {"name": f"{name}.test", "targets": [{"target": "127.0.0.1:9", "weight": 0}]}
+    pooled = service(kong, name) | {"url": f"http://{name}.test"}
+    await kong.hold(upstreams=[pool], services=[pooled], plugins=[prometheus(kong)])
+    await kong.answers(503, f"/{name}")
+    await counting(kong, name)
+    assert set(await statuses(kong, name)) == {(503, True if kong.release >= (3, 0) else None)}
+
+
 async def test_no_route_and_the_admin_api_show_only_in_the_total(kong, name):
     await kong.hold(services=[service(kong, name)], plugins=[prometheus(kong)])
     await counting(kong, name)

@@ -1,10 +1,11 @@
-"""Traffic as the faces ask for it."""
+"""Rates for each route, for the traffic screen, `kongtui traffic` and the impact of a plan."""
 
 import asyncio
 from bisect import bisect_left
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from operator import attrgetter
 
 from engine.routing.effects import Impact
 from engine.sync.decide.traffic import routes_of
@@ -77,12 +78,16 @@ class TrafficReader:
         return replace(impact, rates={route: rate for route, rate in rates.items() if rate or sure})
 
     async def sampled(self, impact: Impact) -> Impact:
-        """As `rated`, for a command, which has no readings yet. With metrics, it takes a second."""
+        """As `rated`, for a command, which has no readings yet."""
         if any(effect.before.route for effect in impact.effects):
-            with suppress(TimeoutError):  # A rate is not worth a long wait for the plan.
-                async with asyncio.timeout(_LONGEST_SAMPLE):
-                    await self._twice(list(filter(can_be_scraped, self._serving()))[:_SAMPLE], 1.0)
+            await self.sample()
         return self.rated(impact)
+
+    async def sample(self) -> None:
+        """Count the requests of a few gateways for a second. With no metrics, it does not wait."""
+        with suppress(TimeoutError):  # A command has other work, which a slow page must not delay.
+            async with asyncio.timeout(_LONGEST_SAMPLE):
+                await self._twice(list(filter(can_be_scraped, self._serving()))[:_SAMPLE], 1.0)
 
     async def _twice(
         self, gateways: Sequence[Gateway], seconds: float
@@ -105,7 +110,8 @@ class TrafficReader:
             await self._scraper.read(gateways[start : start + _AT_ONCE], now=True)
 
     def _serving(self) -> list[Gateway]:
-        return [gateway for gateway in self._members if gateway.serves_traffic]
+        serving = (gateway for gateway in self._members if gateway.serves_traffic)
+        return sorted(serving, key=attrgetter("name"))
 
 
 async def _view(name: str, found: Mapping[Meter, Window | None]) -> TrafficView:
