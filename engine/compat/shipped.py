@@ -17,6 +17,11 @@ RELEASES = ("2.8", "3.4", "3.7", "3.9")
 NAMES = tuple(name for release in RELEASES for name in (release, f"{release}-postgres"))
 _FORMAT = 1
 _NAME = re.compile(r"(\d{1,3}\.\d{1,3})(\.\d+)?(\.\d+)?(-enterprise)?(-postgres)?")
+_ROUTER = re.compile(r"(.+)-(expressions|traditional|traditional_compatible)")
+_NOT_EXPRESSIONS = (
+    *("methods", "hosts", "headers", "paths", "sources", "destinations", "snis"),
+    *("regex_priority", "path_handling"),
+)
 
 
 class _ProfileFile(msgspec.Struct):
@@ -62,11 +67,15 @@ def _extended(name: str, release: Release) -> Schemas:
 
 
 def named(name: str) -> Profile | None:
-    """The profile for a name such as `3.9`, `3.4-enterprise` or `3.14-postgres`, if it is one.
+    """The profile for a name such as `3.9`, `3.14-postgres` or `3.9-expressions`, if it is one.
 
     A patch release accepts what its minor release does. Only Enterprise has versions of four
     numbers, and releases after the last open-source one.
     """
+    if flavored := _ROUTER.fullmatch(name):
+        profile = named(flavored[1])
+        has_flavors = profile and profile.build.release >= (3, 0)
+        return _with_router(profile, flavored[2]) if profile and has_flavors else None
     if not (found := _NAME.fullmatch(name)):
         return None
     minor, _, fourth, edition, mode = found.groups("")
@@ -81,3 +90,22 @@ def named(name: str) -> Profile | None:
     own = [(n, rank) for n, (since, rank) in enterprise.plugins().items() if since <= release]
     plugins = tuple(sorted([*base.plugins, *own]))
     return nearest(replace(base, version=version, edition="enterprise", plugins=plugins))
+
+
+def _with_router(profile: Profile, flavor: str) -> Profile:
+    entities = dict(profile.schemas.entities)
+    if flavor == "expressions":
+        entities["routes"] = with_expressions(entities["routes"], profile.build.release)
+    build = replace(profile.build, router_flavor=flavor)
+    return replace(profile, build=build, schemas=Schemas(entities, profile.schemas.plugins))
+
+
+def with_expressions(routes: RawSchema, release: Release) -> RawSchema:
+    """The schema of a route under the expressions router. Before 3.7, it takes no other matcher."""
+    only = release < (3, 7)
+    fields = [
+        *(f for f in routes["fields"] if not only or f.keys().isdisjoint(_NOT_EXPRESSIONS)),
+        {"expression": {"type": "string", "required": only}},
+        {"priority": {"type": "integer", "required": True, "default": 0}},
+    ]
+    return {**routes, "fields": fields, "entity_checks": [] if only else routes["entity_checks"]}

@@ -125,7 +125,10 @@ class _Compiler:
     def _unknown(self, record: Field, path: Path) -> Problem:
         having = [profile for profile, _ in self._dialect.elsewhere(path)]
         if self._dialect.type == "routes" and path[0] in ("expression", "priority"):
-            hint = "Use paths, hosts and methods, or set router_flavor=expressions in kong.conf."
+            hint = (
+                "Use paths, hosts and methods, or set router_flavor=expressions in kong.conf. "
+                "With --against, name that router, as in 3.9-expressions."
+            )
             return error("router-flavor", "", "needs the expressions router, not in use", hint)
         if self._dialect.type == "routes" and "expression" in record.fields and having:
             hint = "Write the route as an expression. From Kong 3.7, that router takes both kinds."

@@ -1,6 +1,6 @@
 """What Kong does with one request."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from engine.config.model import Entity
@@ -53,6 +53,11 @@ class Answer:
     @property
     def certain(self) -> bool:
         return not self.why
+
+    def doubting(self, *reasons: str) -> "Answer":
+        """The same answer, with more reasons why it is not certain."""
+        why = "; ".join(dict.fromkeys(filter(None, (*self.why.split("; "), *reasons))))
+        return self if why == self.why else replace(self, why=why)
 
     @property
     def proxied(self) -> bool:

@@ -18,7 +18,8 @@ from engine.routing.request import Request
 _BASIC = re.compile(r"[Bb]asic\s*(.+)")
 _BEARER = re.compile(r"[Bb]earer\s+(.+)")
 _HEADERS = ("proxy-authorization", "authorization")
-_SKIP_PREFLIGHTS = ("key-auth", "key-auth-enc", "jwt", "vault-auth", "oauth2-introspection")
+_TOKEN_PLACES = (*_HEADERS, "access_token", "id_token")
+_KEYS = ("key-auth", "key-auth-enc")
 # With no credential, these refuse with a 401 or send the client to a login page.
 _MAY_REDIRECT = ("openid-connect", "saml")
 
@@ -29,14 +30,25 @@ class _Login(NamedTuple):
     reason: str = "it has no credential"
 
 
-def key_names(settings: Settings) -> list[str]:
-    return texts(settings.get("key_names", ["apikey"]))
+class KeyPlace(NamedTuple):
+    name: str
+    in_query: bool
+
+
+def key_places(plugin: Entity) -> list[KeyPlace]:
+    """Where a plugin looks for a key, in order. Empty for a plugin that takes no keys."""
+    settings = settings_of(plugin)
+    return [
+        KeyPlace(name, field == "key_in_query")
+        for name in texts(settings.get("key_names", ["apikey"]))
+        for field in ("key_in_header", "key_in_query")
+        if settings.get(field) is not False and plugin.fields.get("name") in _KEYS
+    ]
 
 
 def authenticate(plugin: Entity, passage: Passage) -> None:
     name, settings = str(plugin.fields.get("name")), settings_of(plugin)
-    preflight = passage.request.method == "OPTIONS" and name in _SKIP_PREFLIGHTS
-    if preflight and settings.get("run_on_preflight") is False:
+    if passage.request.method == "OPTIONS" and settings.get("run_on_preflight") is False:
         return
     anonymous = settings.get("anonymous")
     if anonymous and passage.authenticated:
@@ -44,7 +56,15 @@ def authenticate(plugin: Entity, passage: Passage) -> None:
     if name == "oauth2" and re.search(r"/oauth2/(token|authorize)/?$", passage.request.path):
         passage.cannot_judge(plugin, "oauth2 answers this path by itself")
         return
+    principals = settings.get("principals")
+    if isinstance(principals, dict) and principals.get("enabled"):
+        passage.cannot_judge(plugin, f"{name} asks Kong Identity who is let in")
     login = _presented(name, plugin, passage) or _assumed(name, passage)
+    reads_body = name in ("oauth2", "oauth2-introspection") or any(
+        map(settings.get, ("key_in_body", "tokens_in_body"))
+    )
+    if not login.ok and reads_body and passage.request.has_body:
+        passage.doubts.append(f"{name} may find a credential in the body")
     if login.ok:
         passage.consumer, passage.authenticated = login.consumer, True
     elif not anonymous:
@@ -77,46 +97,43 @@ def _assumed(name: str, passage: Passage) -> _Login:
         own = next((c for c in owned if c.type == CREDENTIALS[name]), None)
     if own:
         return _Login(True, consumers.key_of(own))
+    if request.consumer and not consumer:
+        return _Login(False, reason=f"the config has no consumer {request.consumer}")
     if request.consumer:
-        return _Login(False, reason=f"{request.consumer} has no such credential")
+        return _Login(False, reason=f"{request.consumer} has no {name} credential")
     return _Login(False)
 
 
 def _presented(name: str, plugin: Entity, passage: Passage) -> _Login | None:
     """None if the request holds nothing that this plugin reads."""
     settings, request = settings_of(plugin), passage.request
-    if name in ("key-auth", "key-auth-enc"):
-        return _key(name, settings, passage)
+    if name in _KEYS:
+        return _key(name, plugin, passage)
     if name == "basic-auth":
         return _basic(passage)
     if name == "jwt":
         return _jwt(settings, passage)
-    if name in ("mtls-auth", "header-cert-auth"):
-        header = str(settings.get("certificate_header_name") or "")
-        carries = bool(request.header(header))
-    else:
-        names = (*_HEADERS, "cookie") if name in _MAY_REDIRECT else _HEADERS
-        carries = any(map(request.header, (*names, "access_token")))
-        carries = carries or not request.arguments.keys().isdisjoint(("access_token", "id_token"))
-    if not carries or request.consumer:
+    # A setting can name one more header or argument, as in `access_token_request_header`.
+    named = [text.partition(":")[0] for v in settings.values() for text in texts(v) or [str(v)]]
+    places = named if name in ("mtls-auth", "header-cert-auth") else [*named, *_TOKEN_PLACES]
+    places += ["cookie"] if name in _MAY_REDIRECT else []
+    carries = any(request.header(place) or place in request.arguments for place in places)
+    if request.consumer or not (carries or (name == "mtls-auth" and request.has_certificate)):
         return None
     passage.doubts.append(f"the credential for {name} cannot be verified here")
     return _Login(True)
 
 
-def _key(name: str, settings: Settings, passage: Passage) -> _Login | None:
-    request = passage.request
-    for key_name in key_names(settings):
-        values: tuple[str | None, ...] = ()
-        if settings.get("key_in_header") is not False:
-            values = request.header(key_name)
-        if not values and settings.get("key_in_query") is not False:
-            values = request.arguments.get(key_name, ())
+def _key(name: str, plugin: Entity, passage: Passage) -> _Login | None:
+    settings, request = settings_of(plugin), passage.request
+    hides = settings.get("hide_credentials", passage.kong.hides_credentials)
+    for key_name, in_query in key_places(plugin):
+        values = request.arguments.get(key_name, ()) if in_query else request.header(key_name)
         if len(values) > 1:
             return _Login(False, reason="it has two keys")
         if not values or values[0] is None:
             continue
-        if settings.get("hide_credentials") and key_name in request.arguments:
+        if hides and key_name in request.arguments:
             pairs = (passage.query or "").split("&")
             kept = [p for p in pairs if unquote_plus(p.partition("=")[0]) != key_name]
             passage.query = "&".join(kept) or None
@@ -124,7 +141,8 @@ def _key(name: str, settings: Settings, passage: Passage) -> _Login | None:
                 passage.doubts.append(f"{name} may reorder the query as it removes the key")
         logins = passage.consumers.logins(CREDENTIALS[name])
         if (credential := logins.get(uri.readable(values[0]))) is None:
-            if name != "key-auth" or settings.get("identity_realms"):
+            in_a_vault = passage.kong.enterprise and any(map(is_reference, logins))
+            if name != "key-auth" or settings.get("identity_realms") or in_a_vault:
                 passage.doubts.append(f"{name} may know keys that are not in the config")
             return _Login(False, reason="no consumer has that key")
         if credential.fields.get("ttl"):

@@ -18,6 +18,9 @@ def run(plugin: Entity, passage: Passage) -> None:
         return
     if plugin.fields.get("condition"):
         passage.cannot_judge(plugin, f"{name} runs only if its condition holds")
+    if passage.kong.enterprise and passage.request.scheme not in protocols(plugin):
+        why = f"{name} may not run, as its protocols do not include {passage.request.scheme}"
+        passage.cannot_judge(plugin, why)
     if name in catalog.AUTHENTICATION:
         authenticate(plugin, passage)
     elif name in _BEHAVIOURS:
@@ -29,6 +32,18 @@ def run(plugin: Entity, passage: Passage) -> None:
         _rewrites(plugin, passage)
     else:
         passage.cannot_judge(plugin, f"{name} may answer, or change the request")
+
+
+def protocols(plugin: Entity) -> list[str]:
+    """Open-source Kong runs a plugin on both http and https if it names either."""
+    return texts(plugin.fields.get("protocols", ["http", "https"]))
+
+
+def after_an_answer(plugin: Entity, passage: Passage) -> None:
+    """Lua that works on the response can still change its status."""
+    name = str(plugin.fields.get("name"))
+    if name in ("pre-function", "post-function") and settings_of(plugin).get("header_filter"):
+        passage.cannot_judge(plugin, f"{name} runs Lua, which may change the answer")
 
 
 def _rewrites(plugin: Entity, passage: Passage) -> None:
@@ -84,9 +99,25 @@ def _ip_restriction(plugin: Entity, passage: Passage) -> None:
 def _termination(plugin: Entity, passage: Passage) -> None:
     settings, request = settings_of(plugin), passage.request
     trigger = str(settings.get("trigger") or "")
+    earlier = (p for p in passage.plugins if "request-transformer" in str(p.fields.get("name")))
+    if trigger and any(trigger.lower() in str(settings_of(p)).lower() for p in earlier):
+        passage.cannot_judge(plugin, f"an earlier plugin may add or remove the trigger {trigger}")
     if not trigger or request.header(trigger) or trigger in request.arguments:
         reason = f"it has the trigger {trigger}" if trigger else "it ends every request"
         passage.answer(plugin, settings.get("status_code", 503), reason)
+
+
+def _size_limit(plugin: Entity, passage: Passage) -> None:
+    settings, request = settings_of(plugin), passage.request
+    length = "".join(request.header("content-length"))
+    size = settings.get("allowed_payload_size", 128)
+    unit = {"bytes": 1, "kilobytes": 1024}.get(str(settings.get("size_unit")), 1024**2)
+    if length.isascii() and length.isdecimal():
+        if type(size) is int and float(length) > size * unit:
+            status = 417 if request.header("expect") == ("100-continue",) else 413
+            passage.answer(plugin, status, "its body is too large")
+    elif settings.get("require_content_length") and not request.has_body:
+        passage.answer(plugin, 411, "it has no Content-Length header")
 
 
 def _cors(plugin: Entity, passage: Passage) -> None:
@@ -136,6 +167,7 @@ _BEHAVIOURS: dict[str, Callable[[Entity, Passage], None]] = {
     "acl": _acl,
     "ip-restriction": _ip_restriction,
     "request-termination": _termination,
+    "request-size-limiting": _size_limit,
     "cors": _cors,
     "redirect": _redirect,
     "request-transformer": _transformer,

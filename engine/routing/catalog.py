@@ -45,7 +45,7 @@ AFTER_AN_ANSWER = _names("""
 
 PASSING = AFTER_AN_ANSWER - {"cors", "post-function"} | _names("""
     rate-limiting rate-limiting-advanced response-ratelimiting graphql-rate-limiting-advanced
-    ai-rate-limiting-advanced service-protection request-size-limiting proxy-cache
+    ai-rate-limiting-advanced service-protection proxy-cache
     proxy-cache-advanced graphql-proxy-cache-advanced upstream-timeout upstream-oauth
     tls-handshake-modifier tls-metadata-headers websocket-size-limit metering-and-billing
 """)

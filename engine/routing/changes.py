@@ -4,9 +4,12 @@ from collections.abc import Iterator
 from functools import cached_property
 
 from engine.config.model import Entity
+from engine.config.values import texts
+from engine.routing.answer import name_or_id
 from engine.routing.catalog import CREDENTIALS
-from engine.routing.entries import Entry
+from engine.routing.entries import HTTP_PROTOCOLS, Entry, protocols_of
 from engine.routing.passage import reference
+from engine.routing.plugins import name_of
 from engine.routing.table import RouteTable
 
 _NO_EFFECT = frozenset(("tags", "instance_name", "created_at", "updated_at"))
@@ -110,6 +113,29 @@ class Changes:
             if key in old
             and (everywhere or key in routes or reference(route, "service") in services)
         ]
+
+    @cached_property
+    def stream_routes(self) -> list[str]:
+        """The names of the TCP, TLS and UDP routes that the change touches."""
+        routes, services = set(self._routes), self._services | self._switched
+        everywhere = False
+        for plugin in self._plugins:
+            stated = texts(plugin.fields.get("protocols"))
+            if route_key := reference(plugin, "route"):
+                routes.add(route_key)
+            elif service_key := reference(plugin, "service"):
+                services |= {service_key}
+            elif name_of(plugin) == "ip-restriction" or not HTTP_PROTOCOLS.issuperset(stated):
+                everywhere = True
+        found = {
+            name_or_id(route)
+            for table in (self.before, self.after)
+            for key, route in table.config.of("routes").items()
+            if "protocols" in route.fields
+            and (everywhere or key in routes or reference(route, "service") in services)
+            and HTTP_PROTOCOLS.isdisjoint(protocols_of(route, table.kong))
+        }
+        return sorted(found)
 
     @cached_property
     def consumers(self) -> frozenset[str]:

@@ -9,7 +9,7 @@ from engine.config.mask import is_reference
 from engine.config.model import Entity
 from engine.config.values import texts
 from engine.routing import catalog, solver
-from engine.routing.authentication import key_names
+from engine.routing.authentication import KeyPlace, key_places
 from engine.routing.behaviours import Network, networks
 from engine.routing.changes import Changes
 from engine.routing.consumers import login_of
@@ -29,31 +29,39 @@ class Client:
     alike: tuple[str, ...]
     """The consumers that it stands for."""
 
-    def sending(self, request: Request, plugins: Sequence[Entity]) -> Request:
-        """The request with its credentials, where the first plugin to read each looks for it."""
+    def requests(self, request: Request, plugins: Sequence[Entity]) -> Iterator[Request]:
+        """The request with its credentials. Also with its key in each place that is given up."""
+        yield self._sending(request, plugins)
+        first, *others = [*filter(None, map(key_places, plugins)), []]
+        for place in first[1:]:
+            if any(places and place not in places for places in others):
+                yield self._sending(request, plugins, place)
+
+    def _sending(
+        self, request: Request, plugins: Sequence[Entity], place: KeyPlace | None = None
+    ) -> Request:
+        """By default, each credential is where the first plugin to read it looks first."""
         proofs, secrets = [], set()
         for credential in self.credentials:
             reader = next(
                 p for p in plugins if catalog.CREDENTIALS.get(name_of(p)) == credential.type
             )
-            settings, login = settings_of(reader), login_of(credential)
-            password = str(credential.fields.get("password"))
-            if name_of(reader).startswith("key-auth") and (names := key_names(settings)):
+            login, password = login_of(credential), str(credential.fields.get("password"))
+            if places := key_places(reader):
                 secrets.add(login)
-                if settings.get("key_in_header") is not False:
-                    request = request.with_headers((names[0], login))
-                    continue
-                if settings.get("key_in_query") is not False:
-                    request = request.with_argument(names[0], login)
-                    continue
+                name, in_query = place or places[0]
+                if in_query:
+                    request = request.with_argument(name, login)
+                else:
+                    request = request.with_headers((name, login))
             elif name_of(reader) == "basic-auth" and not (
                 credential.hashed or is_reference(password)
             ):
                 header = "Basic " + base64.b64encode(f"{login}:{password}".encode()).decode()
                 secrets.add(header)
                 request = request.with_headers(("Authorization", header))
-                continue
-            proofs.append(credential)
+            else:
+                proofs.append(credential)
         return replace(
             request, consumer=self.consumer, credentials=tuple(proofs), secrets=frozenset(secrets)
         )

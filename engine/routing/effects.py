@@ -152,7 +152,7 @@ def kind_of(before: Answer, after: Answer) -> Kind | None:
 
 def behaviour(plugin: Entity) -> str:
     """Equal for two instances that do the same, wherever they are set."""
-    names = ("name", "config", "condition", "ordering", "filters")
+    names = ("name", "config", "condition", "ordering", "filters", "protocols")
     return canonical_json([plugin.fields.get(name) for name in names])
 
 

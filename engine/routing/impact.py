@@ -13,13 +13,14 @@ from itertools import chain
 from engine.config.model import Config, Entity
 from engine.routing import catalog, situations
 from engine.routing.answer import Answer
+from engine.routing.authentication import key_places
 from engine.routing.changes import Changes
 from engine.routing.clients import Clients
 from engine.routing.conditions import Condition
 from engine.routing.effects import KINDS, SEVERE, Effect, Impact, behaviour, kind_of, worst_first
 from engine.routing.entries import Entry, protocols_of
 from engine.routing.kong import Kong, Profile
-from engine.routing.passage import Passage, settings_of
+from engine.routing.passage import settings_of
 from engine.routing.plugins import name_of
 from engine.routing.request import Request
 from engine.routing.router import Match
@@ -35,8 +36,10 @@ MOST_SECONDS = 5.0
 """Of processor time, so that a busy machine finds as much as an idle one."""
 
 _MOST_GAPS = 10
+_ORDINARY = Request("GET", "http://any.example/", (("content-length", "0"),))
 # Settings of an authentication plugin that are judged, or that decide nothing.
 _UNDERSTOOD = frozenset(("anonymous", "run_on_preflight", "hide_credentials", "realm"))
+_KEY_PLACES = frozenset(("key_names", "key_in_header", "key_in_query"))
 
 
 def impact(before: Config, after: Config, gateway: Profile | Kong) -> Impact:
@@ -81,6 +84,8 @@ class _Search:
         for plugin in self._changes.global_plugins:
             if any(plugin in table.early_plugins for table in self._tables):
                 self._cannot_judge(plugin)
+        for route in self._changes.stream_routes[:_MOST_GAPS]:
+            self._gaps[f"Route {route} is for TCP, TLS or UDP, which kongtui does not judge"] = None
         effects = [effect for by_kind in self._found.values() for effect in _telling(by_kind)]
         gaps = list(self._gaps)
         more = [f"{len(gaps) - _MOST_GAPS} more things could not be judged"]
@@ -155,10 +160,10 @@ class _Search:
             return True
         for ip in self._clients.addresses(guards):
             for client in clients:
-                request = client.sending(Request("GET", "http://any.example/", ip=ip), guards)
+                request = next(client.requests(replace(_ORDINARY, ip=ip), guards))
                 fates = []
                 for table in self._tables:
-                    table.plugins.run(route, passage := Passage(request, table.consumers))
+                    table.plugins.run(route, passage := table.passage(request))
                     fates.append((passage.status, passage.consumer, passage.plugins))
                 if fates[0] != fates[1]:
                     return True
@@ -171,7 +176,12 @@ class _Search:
         routes = self._routes(pair)
         sides = [(table, route) for table, route in zip(self._tables, routes, strict=True) if route]
         plugins = [plugin for table, route in sides for plugin in table.plugins.around(route)]
-        ends = [p for table, r in sides for p in table.plugins.personal(r, "request-termination")]
+        ends = [
+            plugin
+            for name in ("request-termination", "request-size-limiting")
+            for table, route in sides
+            for plugin in table.plugins.personal(route, name)
+        ]
         protocols = [protocols_of(route, table.kong) for table, route in sides]
         ordinary, *others = situations.of_fates(protocols, [*plugins, *ends])
         for situation in (ordinary, *others):
@@ -251,9 +261,8 @@ class _Search:
             self._check_limits()
             both = zip(self._tables, routes, strict=True)
             own = [p for table, route in both for p in table.plugins.around(route, client.consumer)]
-            self._answer_from_everywhere(
-                client.sending(request, shared), client.alike, shared + own
-            )
+            for sent in client.requests(request, shared):
+                self._answer_from_everywhere(sent, client.alike, shared + own)
 
     def _answer_from_everywhere(
         self, request: Request, consumers: tuple[str, ...], plugins: list[Entity]
@@ -292,7 +301,7 @@ class _Search:
             old = {name_of(plugin): plugin for plugin in before.plugins}
             for plugin in after.plugins:
                 name = name_of(plugin)
-                if name in catalog.AUTHENTICATION and name in old and name != "key-auth":
+                if name in catalog.AUTHENTICATION and name in old:
                     if _checks(plugin) != _checks(old[name]):
                         self._cannot_judge(plugin)
 
@@ -303,7 +312,8 @@ class _Search:
 
 
 def _checks(plugin: Entity) -> object:
-    return {name: value for name, value in settings_of(plugin).items() if name not in _UNDERSTOOD}
+    understood = _UNDERSTOOD | _KEY_PLACES if key_places(plugin) else _UNDERSTOOD
+    return {name: value for name, value in settings_of(plugin).items() if name not in understood}
 
 
 def _telling(by_kind: dict[str, Effect]) -> list[Effect]:

@@ -17,6 +17,8 @@ class _Build(Protocol):
     def dbless(self) -> bool: ...
     @property
     def role(self) -> str: ...
+    @property
+    def enterprise(self) -> bool: ...
 
 
 class Profile(Protocol):
@@ -38,15 +40,26 @@ class Kong:
     derives_ids: bool = True
     """A named route's id follows from its name. A database keeps whatever id it has."""
     protocols: tuple[str, ...] = ("http", "https")
-    """Those of a route that names none."""
+    """The protocols of a route that names none."""
+    enterprise: bool = False
+    workspaces: bool = False
+    """Whether its router may also hold the routes of other workspaces."""
 
     @classmethod
     def of(cls, profile: Profile) -> "Kong":
         build, routes = profile.build, profile.schemas.of("routes")
         field = routes.fields.get("protocols") if routes else None
         protocols = tuple(field.default) if field and field.default else cls.protocols
-        derives_ids = build.dbless and build.role != "data_plane"
-        return cls(build.release, build.router_flavor, build.plugins, derives_ids, protocols)
+        loads_files = build.dbless and build.role != "data_plane"
+        return cls(
+            build.release,
+            build.router_flavor,
+            build.plugins,
+            derives_ids=loads_files,
+            protocols=protocols,
+            enterprise=build.enterprise,
+            workspaces=build.enterprise and not loads_files,
+        )
 
     @property
     def traditional(self) -> bool:
@@ -56,6 +69,11 @@ class Kong:
     def ranks_as_measured(self) -> bool:
         """Whether the later routers of this release are known to rank as those of 3.4 and 3.9."""
         return (3, 4) <= self.release <= (3, 9)
+
+    @property
+    def hides_credentials(self) -> bool:
+        """The default of `hide_credentials` in the authentication plugins."""
+        return self.release >= (3, 14)
 
     @property
     def port_field(self) -> str:

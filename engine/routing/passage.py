@@ -5,6 +5,7 @@ from typing import Any
 
 from engine.config.model import Entity
 from engine.routing.consumers import Consumers
+from engine.routing.kong import Kong
 from engine.routing.request import Request
 
 Settings = dict[str, Any]
@@ -25,6 +26,7 @@ def reference(entity: Entity, field: str) -> str | None:
 class Passage:
     request: Request
     consumers: Consumers
+    kong: Kong
     path: str = "/"
     """What the backend is asked for."""
     query: str | None = None

@@ -87,7 +87,9 @@ class Plugins:
             if not (answered or passage.status):
                 passage.plugins.append(plugin)
                 behaviours.run(plugin, passage)
-            elif name in catalog.AFTER_AN_ANSWER:
+                continue
+            behaviours.after_an_answer(plugin, passage)
+            if name in catalog.AFTER_AN_ANSWER:
                 passage.plugins.append(plugin)
 
     def _winner(self, instances: list[Entity], passage: Passage) -> Entity | None:

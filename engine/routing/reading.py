@@ -5,6 +5,7 @@ import ipaddress
 import re
 import shlex
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from urllib.parse import quote, unquote
 
 from engine.config.mask import inline_secrets, is_secret_header
@@ -32,14 +33,24 @@ _CURL_LONG = {
     "--get": "-G",
     "--upload-file": "-T",
     "--form": "-F",
-    **dict.fromkeys(("--data", "--data-raw", "--data-binary", "--data-ascii", "--json"), "-d"),
+    **dict.fromkeys(("--data", "--data-raw", "--data-binary", "--data-ascii"), "-d"),
+    "--cert": "-E",
+    "--form-string": "-F",
     "--data-urlencode": "-d",
 }
-_CURL_WITH_VALUE = {*(f"-{letter}" for letter in "XHuAebdFTowmxcDEKrCYyzU"), "--url"} | {
+# curl adds these headers for an option that sends a body.
+_CURL_BODIES = {
+    "--json": ("Content-Type: application/json", "Accept: application/json"),
+    "-d": ("Content-Type: application/x-www-form-urlencoded",),
+    "-F": ("Content-Type: multipart/form-data",),
+}
+_QUOTED = re.compile(r"""\\.|'[^']*'|"(?:\\.|[^"\\])*+\"""", re.DOTALL)
+_SHELL_VARIABLE = re.compile(r"(?<!\\)\$[{(]?[A-Za-z_]\w*[})]?")
+_CURL_WITH_VALUE = {f"-{letter}" for letter in "XHuAebdFTowmxcDEKrCYyzU"} | {
     f"--{name}"
-    for name in """output write-out max-time connect-timeout proxy resolve connect-to cacert cert
-    key capath cookie-jar dump-header retry retry-delay max-redirs interface limit-rate range
-    oauth2-bearer unix-socket noproxy proxy-user config""".split()  # noqa: SIM905
+    for name in """url json url-query output write-out max-time connect-timeout proxy resolve
+    connect-to cacert key capath cookie-jar dump-header retry retry-delay max-redirs interface
+    limit-rate range oauth2-bearer unix-socket noproxy proxy-user config""".split()  # noqa: SIM905
 }
 
 
@@ -52,6 +63,8 @@ def request(
     ip: str | None = None,
 ) -> Request:
     """Each header is `NAME: VALUE`. A URL with no scheme is http. Raises `BadInput`."""
+    if method == "curl":
+        return _curl(f"curl {shlex.quote(url)}", headers, consumer, ip)
     if not _TOKEN.fullmatch(method):
         raise BadInput(f"{method!r} is not an HTTP method.", _EXAMPLE)
     url, login = _url(url.strip())
@@ -109,16 +122,15 @@ def parse(
     text = text.strip().removeprefix("$ ")
     if len(text) > 4 * MOST_CHARACTERS:
         raise BadInput(f"The request is longer than {MOST_CHARACTERS:,} characters.")
+    if found := re.search(r"\sfrom ([\d.]+|[\da-fA-F]*:[\da-fA-F:.]+)$", text):
+        text, ip = text[: found.start()], found[1]
+    if found := re.search(r"""\sas ([^\s'"]+)$""", text):
+        text, consumer = text[: found.start()], found[1]
     if re.match(r"curl(\.exe)?\s", text):
-        method, url, own = _curl(text)
-    else:
-        if found := re.search(r"\sfrom ([\d.]+|[\da-fA-F]*:[\da-fA-F:.]+)$", text):
-            text, ip = text[: found.start()], found[1]
-        if found := re.search(r"\sas (\S+)$", text):
-            text, consumer = text[: found.start()], found[1]
-        line, *own = _NEXT_HEADER.split(text)
-        found = _METHOD.fullmatch(re.sub(r"\sHTTP/[\d.]+$", "", line.strip()))
-        method, url = (found[1], found[2]) if found else ("GET", line)
+        return _curl(text, headers, consumer, ip)
+    line, *own = _NEXT_HEADER.split(text)
+    found = _METHOD.fullmatch(re.sub(r"\sHTTP/[\d.]+$", "", line.strip()))
+    method, url = (found[1], found[2]) if found else ("GET", line)
     return request(url, method, [*own, *headers], consumer=consumer, ip=ip)
 
 
@@ -158,7 +170,7 @@ def _curl_options(words: list[str]) -> Iterator[tuple[str, str]]:
             yield "--url", word
 
 
-def _curl(text: str) -> tuple[str, str, list[str]]:
+def _curl(text: str, more: Iterable[str], consumer: str | None, ip: str | None) -> Request:
     try:
         # A line that is pasted into a one-line field keeps its backslash, and loses its end.
         words = shlex.split(re.sub(r"(?<=\s)\\\s|(?<=\s)\$(?=')", " ", text))[1:]
@@ -166,17 +178,35 @@ def _curl(text: str) -> tuple[str, str, list[str]]:
         raise BadInput(f"The curl command cannot be read: {str(error).lower()}.") from None
     options = list(_curl_options(words))
     given = dict(options)
-    url = next((value for name, value in options if name == "--url"), "")
-    headers = [value for name, value in options if name == "-H" and value.partition(":")[2].strip()]
-    headers += [
+
+    def values(*names: str) -> list[str]:
+        return [value for name, value in options if name in names]
+
+    # The value of an option that is not known here looks like a URL too.
+    url = max(values("--url"), key=lambda url: ("://" in url, "." in url), default="")
+    _refuse_variables(text, [url, *values("-H", "-u", "-X", "-b", "--oauth2-bearer")])
+    headers = [value for value in values("-H") if value.partition(":")[2].strip()]
+    implied = [
         f"{header}: {given[name]}" for name, header in _CURL_HEADERS.items() if name in given
     ]
-    headers += [_basic(given["-u"])] if "-u" in given else []
-    if "--oauth2-bearer" in given:
-        headers.append(f"Authorization: Bearer {given['--oauth2-bearer']}")
-    data = "&".join(value for name, value in options if name == "-d")
-    if "-G" in given and data:
-        url += ("&" if "?" in url else "?") + data
-    implied = (("-I", "HEAD"), ("-G", "GET"), ("-T", "PUT"), ("-d", "POST"), ("-F", "POST"))
-    method = given.get("-X") or next((m for name, m in implied if name in given), "GET")
-    return method, url, headers
+    implied += [_basic(given["-u"])] if "-u" in given else []
+    implied += [f"Authorization: Bearer {token}" for token in values("--oauth2-bearer")[-1:]]
+    if query := "&".join(values("--url-query", *["-d"] * ("-G" in given))):
+        url += ("&" if "?" in url else "?") + query
+    if "-G" not in given:
+        implied += next((added for name, added in _CURL_BODIES.items() if name in given), ())
+    stated = {header.partition(":")[0].lower() for header in (*values("-H"), *more)}
+    headers += [header for header in implied if header.partition(":")[0].lower() not in stated]
+    methods = {"-I": "HEAD", "-G": "GET", "-T": "PUT"} | dict.fromkeys(_CURL_BODIES, "POST")
+    method = given.get("-X") or next((m for name, m in methods.items() if name in given), "GET")
+    found = request(url, method.upper(), [*headers, *more], consumer=consumer, ip=ip)
+    return replace(found, has_certificate="-E" in given)
+
+
+def _refuse_variables(command: str, values: list[str]) -> None:
+    """A shell fills in `$NAME`, except in single quotes."""
+    expanded = _QUOTED.sub(lambda quoted: "" if quoted[0][0] == "'" else quoted[0], command)
+    for variable in _SHELL_VARIABLE.findall(expanded):
+        if any(variable in value for value in values):
+            hint = "Write its value. For a credential, leave it out and add `as CONSUMER`."
+            raise BadInput(f"The curl command has the shell variable {variable[:40]}.", hint)

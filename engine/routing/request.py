@@ -39,6 +39,8 @@ class Request:
     """Those that it proves in a way that `headers` does not show, such as a signed token."""
     secrets: frozenset[str] = field(default=frozenset(), repr=False)
     """Parts of the URL and the headers that are not to be shown."""
+    has_certificate: bool = False
+    """Whether the client presents a TLS certificate."""
 
     @cached_property
     def _parts(self) -> re.Match[str]:
@@ -101,6 +103,10 @@ class Request:
         """Its values, in octets. As in nginx, `x_a` also finds `x-a`."""
         name = name.lower()
         return self._by_name.get(name) or self._by_name.get(name.replace("_", "-"), ())
+
+    @property
+    def has_body(self) -> bool:
+        return any(map(self.header, ("content-type", "content-length", "transfer-encoding")))
 
     def with_headers(self, *headers: tuple[str, str]) -> "Request":
         return replace(self, headers=(*self.headers, *headers))

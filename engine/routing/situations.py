@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from itertools import combinations, product
 
 from engine.config.model import Entity
+from engine.routing import behaviours
 from engine.routing import conditions as c
 from engine.routing.conditions import Condition, Predicate
 from engine.routing.entries import Entry
@@ -28,11 +29,15 @@ def has_header(name: str) -> Predicate:
 def of_fates(protocols: Sequence[Sequence[str]], plugins: Sequence[Entity]) -> list[Situation]:
     """The most ordinary first."""
     schemes: list[Situation] = [()]
-    if any("https" in each and "http" not in each for each in protocols):
+    if any({"http", "grpc"}.isdisjoint(each) for each in protocols):
         schemes = [(_HTTPS,), (_HTTP,)]
+    elif not all({"http", "https"}.issubset(behaviours.protocols(p)) for p in plugins):
+        schemes = [(_HTTP,), (_HTTPS,)]
     if any("grpc" in each or "grpcs" in each for each in protocols):
         grpc = _header("content-type", "application/grpc")
         schemes = [(*scheme, grpc) for scheme in schemes] + schemes
+    if any(settings_of(plugin).get("require_content_length") for plugin in plugins):
+        schemes = [(*scheme, _header("content-length", "0")) for scheme in schemes] + schemes
     methods: list[Situation] = [()]
     if any(settings_of(plugin).get("run_on_preflight") is False for plugin in plugins):
         methods = [(c.negated(_OPTIONS),), (_OPTIONS,)]

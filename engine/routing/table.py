@@ -4,10 +4,10 @@ from dataclasses import replace
 from functools import cached_property
 
 from engine.config.model import Config, Entity
-from engine.routing import behaviours, uri
+from engine.routing import behaviours, protocols, uri
 from engine.routing.answer import Answer, name_or_id
 from engine.routing.consumers import Consumers
-from engine.routing.entries import HTTP_PROTOCOLS, Entry, entries_of, protocols_of
+from engine.routing.entries import HTTP_PROTOCOLS, Entry, entries_of
 from engine.routing.kong import Kong, Profile
 from engine.routing.near_misses import near_misses
 from engine.routing.passage import Passage, reference, settings_of
@@ -15,6 +15,8 @@ from engine.routing.plugins import Plugins, name_of
 from engine.routing.request import DEFAULT_PORTS, Request
 from engine.routing.router import Hit, Match, Router
 from engine.routing.traditional import TraditionalRouter
+
+OTHER_WORKSPACES = "a route of another workspace may take the request"
 
 
 class RouteTable:
@@ -27,13 +29,18 @@ class RouteTable:
         self._lent: dict[str, list[Entry]] = {}
 
     def explain(self, request: Request) -> Answer:
-        if uri.is_refused(request.raw_path):
-            self.plugins.run(None, passage := Passage(request, self.consumers), answered=True)
+        refusal = protocols.by_nginx(request)
+        if refusal.status:
+            self.plugins.run(None, passage := self.passage(request), answered=True)
             plugins = tuple(passage.plugins)
-            return Answer(status=400, reason="nginx refuses this path", plugins=plugins)
+            return Answer(status=refusal.status, reason=refusal.reason, plugins=plugins)
         match = self.router.match(request)
         misses = near_misses(self.router, self._idle, request, match)
-        return replace(self.answer(request, match), near_misses=tuple(misses))
+        answer = self.answer(request, match).doubting(refusal.doubt)
+        return replace(answer, near_misses=tuple(misses))
+
+    def passage(self, request: Request) -> Passage:
+        return Passage(request, self.consumers, self.kong, query=request.query)
 
     @cached_property
     def plugins(self) -> Plugins:
@@ -82,7 +89,7 @@ class RouteTable:
 
     def answer(self, request: Request, match: Match) -> Answer:
         """Without near misses."""
-        passage = Passage(request, self.consumers, query=request.query)
+        passage = self.passage(request)
         passage.doubts += filter(None, [match.why])
         self._before_routing(passage)
         route = self.config.of("routes")[match.winner.entry.route.key] if match.winner else None
@@ -90,9 +97,11 @@ class RouteTable:
         service = self.config.of("services").get(str(stated))
         if route and match.winner:
             passage.path = self._upstream_path(route, service, request, match.winner)
-            passage.status, passage.reason = self._wrong_protocol(route, request)
+            passage.status, passage.reason, doubt = protocols.by_route(route, request, self.kong)
         else:
             passage.status, passage.reason = 404, "no route matches"
+            doubt = OTHER_WORKSPACES if self.kong.workspaces else ""
+        passage.doubts += filter(None, [doubt])
         if passage.status:
             self.plugins.run(None, passage, answered=True)
         else:
@@ -132,16 +141,6 @@ class RouteTable:
             for plugin in self.plugins.around(None)
             if settings_of(plugin).get("rewrite") or not behaviours.is_known(name_of(plugin))
         ]
-
-    def _wrong_protocol(self, route: Entity, request: Request) -> tuple[int | None, str]:
-        protocols = protocols_of(route, self.kong)
-        if "https" in protocols and "http" not in protocols and request.scheme != "https":
-            status = route.fields.get("https_redirect_status_code")
-            return status if type(status) is int else 426, "the route takes only https"
-        is_grpc = "".join(request.header("content-type")).startswith("application/grpc")
-        if ("grpc" in protocols or "grpcs" in protocols) and not is_grpc:
-            return 415, "the route takes only gRPC"
-        return None, ""
 
     def _upstream_path(
         self, route: Entity, service: Entity | None, request: Request, hit: Hit

@@ -10,7 +10,7 @@ from dataclasses import replace
 from functools import cache, partial
 from typing import Any
 
-from engine.compat.shipped import named, shipped
+from engine.compat.shipped import named, shipped, with_expressions
 from engine.config.kinds import KINDS
 from engine.config.schema import RawSchema
 from engine.simulator import enterprise, validators
@@ -71,18 +71,8 @@ class Dialect:
         """The types whose config has a schema for each `name` or, for a partial, `type`."""
         self.entities = {t: schemas.entities[t] for t in KINDS if t in schemas.entities}
         if flavor == "expressions":
-            self.entities["routes"] = self._with_expressions(self.entities["routes"])
+            self.entities["routes"] = with_expressions(self.entities["routes"], self.release)
         self._nodes: dict[tuple[str, str | None], Node] = {}
-
-    def _with_expressions(self, routes: RawSchema) -> RawSchema:
-        only = self.release < (3, 7)
-        gone = {*validators.MATCHERS, "regex_priority", "path_handling"} if only else set()
-        fields = [
-            *(field for field in routes["fields"] if not field.keys() & gone),
-            {"expression": {"type": "string", "required": only}},
-            {"priority": {"type": "integer", "required": True, "default": 0}},
-        ]
-        return {"fields": fields, "entity_checks": [] if only else routes["entity_checks"]}
 
     def node(self, entity_type: str, row: Row) -> Node:
         name = str(row.get("type" if entity_type == "partials" else "name"))

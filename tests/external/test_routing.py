@@ -14,9 +14,11 @@ from contextlib import closing
 
 import pytest
 
+from engine.routing import reading
 from engine.routing.effects import SEVERE
 from engine.routing.impact import compare
 from engine.routing.table import RouteTable
+from tests.support import odd_requests
 from tests.support import route_tables as tables
 from tests.support.real_proxy import Proxy, backend, choices, expected, marked
 from tests.unit.routing.test_recordings import recording_of
@@ -62,6 +64,21 @@ def test_no_certain_answer_differs_from_kongs(router, proxies):
     if os.environ.get("KONGTUI_TEST_RECORD"):
         text = json.dumps({"kong": proxy.version, "tables": recorded[:8]})
         recording_of(router).write_bytes(gzip.compress(text.encode(), mtime=0))
+
+
+@pytest.mark.parametrize("router", [r for r in tables.ROUTERS if r != "3.4/expressions"])
+def test_odd_requests_get_the_answers_that_are_on_record(router, proxies):
+    profile, wrong = tables.profile_of(router), []
+    with backend() as port:
+        for number, case in enumerate(odd_requests.CASES):
+            document = marked(odd_requests.document(case, port), router, f"{port}-{number}")
+            table = RouteTable(tables.config_of(document, profile), profile)
+            proxies[0].load(table.config)
+            request = reading.parse(case.request)
+            answer, seen = table.explain(request), proxies[0].send(request)
+            if expected(answer) != seen or seen.status != case.status:
+                wrong.append(f"{case.request[:80]}\n  {expected(answer)}\n  {seen}")
+    assert not wrong, "\n".join(wrong)
 
 
 def _kind_seen(old, new):

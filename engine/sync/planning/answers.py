@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from engine.config.finding import Finding
 from engine.config.k8s import kubernetes_object
 from engine.config.model import Config, Entity
 from engine.config.owners import is_owned, owner_of
@@ -15,6 +16,7 @@ from engine.routing.answer import Answer
 from engine.routing.request import Request
 from engine.routing.table import RouteTable
 from engine.sync.explanation import Explanation, Place, SharedAnswer, Turn
+from engine.sync.words import cause
 
 HISTORY_DEPTH = 30
 
@@ -29,6 +31,8 @@ class Group:
     owner: tuple[str, ...] | None = None
     """Our tags, if it is a database that others also write to."""
     others: tuple[Entity, ...] = ()
+    doubts: tuple[str, ...] = ()
+    """Why none of its answers is certain."""
 
     def place_of(self, entity: Entity | None, written: Config | None) -> Place:
         """`written` is the source. A gateway's entity is taken to come from its namesake there."""
@@ -45,6 +49,11 @@ class Group:
         )
 
 
+def refusal_of(found: Sequence[Finding]) -> tuple[str, ...]:
+    """The doubt about a config that has these errors."""
+    return (f"Kong would refuse this config: {cause(found)}".replace("; ", ", "),) if found else ()
+
+
 def explain(
     requests: Sequence[Request], groups: Sequence[Group], subject: str, written: Config | None
 ) -> list[Explanation]:
@@ -58,7 +67,7 @@ def _explain(
         request = request.shown()
     alike: dict[object, list[tuple[Group, Answer]]] = {}
     for group in groups:
-        answer = group.table.explain(request)
+        answer = group.table.explain(request).doubting(*group.doubts)
         alike.setdefault(answer.fate, []).append((group, answer))
     answers = []
     for members in alike.values():

@@ -15,7 +15,7 @@ from engine.routing.examples import request_for
 from engine.routing.journey import status_text
 from engine.routing.kong import Kong
 from engine.routing.request import Request
-from engine.routing.table import RouteTable
+from engine.routing.table import OTHER_WORKSPACES, RouteTable
 from engine.sync.explanation import Explanation, Sent, SharedAnswer
 from engine.sync.live.members import Members
 from engine.sync.live.poller import Gateway
@@ -116,6 +116,7 @@ class Explainer:
         live = await self._sides.of_gateway(gateway) if not side or gateway.has_database else side
         ours, kong = (side or live).config, Kong.of(nearest(gateway.node.build))
         whole = live.whole if gateway.has_database else None
+        doubts = (OTHER_WORKSPACES,) if self._options.admin.workspace else ()
 
         def build() -> Group:
             owner = live.config.owner
@@ -125,10 +126,10 @@ class Explainer:
                 config = ours.with_entities([*others, *ours])
             table = RouteTable(ours if side and not others else config, kong)
             masker = self._secrets.masker(table.config)
-            return Group((), table, masker, owner if others else None, tuple(others))
+            return Group((), table, masker, owner if others else None, tuple(others), doubts)
 
         # A source is told apart by identity, since equal configs can point at different lines.
-        key = ours if side else ours.digest, whole is not None and whole.digest, kong
+        key = ours if side else ours.digest, whole is not None and whole.digest, kong, doubts
         return await self._groups.get(key, lambda: asyncio.to_thread(build))
 
     async def _sent(self, explanation: Explanation) -> Explanation:

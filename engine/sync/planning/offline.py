@@ -70,7 +70,8 @@ def profile_named(name: str) -> Profile:
         raise BadInput(
             f"{name} is neither a shipped profile nor a file to read: {error.strerror}.",
             f"Choose from {', '.join(NAMES)}, name a release of Kong Enterprise such as 3.14 or "
-            "3.4-enterprise, or save one with `kongtui profile GATEWAY > FILE`.",
+            "3.4-enterprise, or save one with `kongtui profile GATEWAY > FILE`. "
+            "For another router, add -expressions or -traditional.",
         ) from None
 
 

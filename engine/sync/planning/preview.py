@@ -4,7 +4,7 @@ import asyncio
 import time
 from collections.abc import Sequence
 
-from engine.compat.check import check
+from engine.compat.check import check, check_profile
 from engine.compat.render import settle
 from engine.config.diff import diff
 from engine.config.finding import errors
@@ -18,7 +18,7 @@ from engine.routing.table import RouteTable
 from engine.sync.explanation import Explanation
 from engine.sync.live.profiles import known_shapes
 from engine.sync.plan import ChangeSet, Comparison, Transition
-from engine.sync.planning.answers import Group, explain
+from engine.sync.planning.answers import Group, explain, refusal_of
 from engine.sync.planning.impact import UNCHECKED, impact_of
 from engine.sync.planning.offline import profile_named
 from engine.sync.source import Source
@@ -48,11 +48,16 @@ class Preview:
     async def explain(
         self, requests: Sequence[Request], config: Config, subject: str
     ) -> list[Explanation]:
-        return await asyncio.to_thread(explain, requests, self.groups(config), subject, config)
+        groups = await asyncio.to_thread(self._groups, config)
+        return await asyncio.to_thread(explain, requests, groups, subject, config)
 
-    def groups(self, config: Config) -> list[Group]:
-        masker = Masker(self._shapes, [config], show=self._show)
-        return [Group((n,), RouteTable(config, p), masker) for n, p in self._profiles.items()]
+    def _groups(self, config: Config) -> list[Group]:
+        masker, groups = Masker(self._shapes, [config], show=self._show), []
+        for name, profile in self._profiles.items():
+            found = errors(check_profile(config, profile, time.time()).findings)
+            doubts = refusal_of([masker.finding(finding) for finding in found])
+            groups.append(Group((name,), RouteTable(config, profile), masker, doubts=doubts))
+        return groups
 
     async def compare(self, base: Source, source: Source) -> Comparison:
         old, new = await self.read(base), await self.read(source)

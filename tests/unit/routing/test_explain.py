@@ -13,6 +13,7 @@ from engine.routing import journey, summary
 from engine.routing.impact import impact
 from engine.routing.request import Request
 from engine.routing.table import RouteTable
+from tests.support import odd_requests
 from tests.support.route_tables import ROUTERS, config_of, profile_of
 from tests.unit.routing.asking import ANN, BOB, explain, guarded, plugin, route, shop
 
@@ -49,7 +50,64 @@ def test_a_named_consumer_needs_a_credential_of_that_kind():
 
     assert explain(config, "shop.test/orders as ann").proxied
     assert explain(config, "ann:ann-password@shop.test/orders").consumer == "ann"
-    assert explain(config, "shop.test/orders as bob").reason == "bob has no such credential"
+    assert explain(config, "shop.test/orders as bob").reason == "bob has no basic-auth credential"
+    assert explain(config, "shop.test/orders as anne").reason == "the config has no consumer anne"
+
+
+@pytest.mark.parametrize("case", odd_requests.CASES, ids=lambda case: case.request[:60])
+def test_odd_requests_get_the_status_that_real_kong_gives(case):
+    answer = explain(odd_requests.document(case), case.request)
+
+    assert (answer.status, answer.certain) == (case.status, case.certain)
+
+
+@pytest.mark.parametrize(
+    ("plugins", "asked", "named"),
+    [
+        ([], "a.test/orders?" + "x" * 9000, "8 KB"),
+        ([plugin("key-auth", key_in_body=True)], "curl -d apikey=ann-key a.test/orders", "body"),
+        ([KEY_AUTH, plugin("post-function", header_filter=["f()"])], "a.test/orders", "Lua"),
+        (
+            [
+                plugin("request-transformer", add={"headers": ["X-Stop:1"]}),
+                plugin("request-termination", trigger="x-stop"),
+            ],
+            "a.test/orders",
+            "trigger",
+        ),
+    ],
+    ids=range(4),
+)
+def test_what_kongtui_does_not_see_of_a_request_is_not_certain(plugins, asked, named):
+    assert named in explain(guarded(*plugins), asked).why
+
+
+@pytest.mark.parametrize(
+    ("guard", "asked"),
+    [
+        (plugin("mtls-auth"), "curl --cert me.pem https://a.test/orders"),
+        (plugin("vault-auth", access_token_name="x-t"), "https://a.test/orders; X-T: 1"),
+        (plugin("jwt-signer", access_token_request_header="t:bearer"), "https://a/orders; t: 1"),
+        (plugin("key-auth", principals={"enabled": True}), "https://a.test/orders"),
+        (KEY_AUTH | {"protocols": ["http"]}, "https://a.test/orders"),
+    ],
+)
+def test_an_enterprise_guard_that_may_let_a_request_in_is_not_certain(guard, asked):
+    assert not explain(guarded(guard), asked, ENTERPRISE).certain
+
+
+def test_another_workspace_may_have_a_route():
+    on_a_database = "3.14-postgres/traditional_compatible"
+
+    assert explain(shop(), "https://a.test/nowhere", ENTERPRISE).certain
+    assert "another workspace" in explain(shop(), "https://a.test/nowhere", on_a_database).why
+
+
+def test_a_key_is_taken_out_of_the_query_by_default_from_3_14():
+    routers = "3.9/traditional_compatible", ENTERPRISE
+    old, new = (explain(guarded(KEY_AUTH), "https://a/orders?apikey=ann-key", r) for r in routers)
+
+    assert ("apikey" in old.upstream_url, "apikey" in new.upstream_url) == (True, False)
 
 
 def test_a_token_names_its_consumer_and_is_not_certain():

@@ -94,6 +94,52 @@ def test_a_key_in_another_header_locks_everyone_out():
     assert (effect.kind, effect.consumers) == ("locked-out", ("ann", "bob"))
 
 
+@pytest.mark.parametrize(
+    ("before", "after", "sign"),
+    [
+        ({}, {"key_in_query": False}, "?apikey="),
+        ({"key_names": ["apikey", "x-key"]}, {}, "x-key"),
+    ],
+)
+def test_a_place_for_keys_that_is_given_up_locks_out_those_who_use_it(before, after, sign):
+    effect = only(*(guarded(plugin("key-auth", **settings)) for settings in (before, after)))
+
+    assert effect.kind == "locked-out"
+    assert sign in json.dumps(effect.request.to_json())
+    assert "ann-key" not in json.dumps(effect.to_json())
+
+
+def test_keys_in_the_body_are_not_judged():
+    assert not compared(guarded(plugin("key-auth", key_in_body=True)), guarded(KEY_AUTH)).complete
+
+
+def test_a_required_content_length_locks_out_and_hides_no_exposure():
+    sized = plugin("request-size-limiting", require_content_length=True)
+
+    assert effects(guarded(), guarded(sized)) == [("locked-out", *ORDERS)]
+    assert effects(guarded(KEY_AUTH, sized), guarded(sized)) == [("exposed", *ORDERS)]
+
+
+def test_a_guard_that_leaves_a_grpcs_route_exposes_it():
+    def grpcs(*plugins):
+        return shop(route("orders", "/orders", protocols=["grpcs"], plugins=list(plugins)))
+
+    effect = only(grpcs(KEY_AUTH), grpcs())
+
+    assert (effect.kind, effect.request.scheme) == ("exposed", "https")
+
+
+def test_a_change_to_a_tcp_route_is_not_judged():
+    def tcp(*plugins, path="/orders"):
+        stream = route("db", protocols=["tcp"], destinations=[{"port": 5432}], plugins=[*plugins])
+        return shop(stream, route("orders", path))
+
+    office = plugin("ip-restriction", allow=["10.0.0.0/8"])
+
+    assert "Route db is for TCP" in compared(tcp(office), tcp()).gaps[0]
+    assert compared(tcp(office), tcp(office, path="/cart")).complete
+
+
 def test_a_new_backend_behind_a_guard_is_shown_by_a_consumer():
     effect = only(guarded(KEY_AUTH), guarded(KEY_AUTH, url="http://other.internal/v1"))
 
@@ -159,6 +205,21 @@ def test_enterprise_guards():
     assert effects(guarded(), guarded(plugin("mtls-auth")), ENTERPRISE) == [("locked-out", *ORDERS)]
     assert not compared(oidc("https://a.test"), oidc("https://b.test"), ENTERPRISE).complete
     assert not compared(oidc("https://a.test"), sometimes, ENTERPRISE).complete
+
+
+def test_openid_connect_that_skips_preflights_exposes_them():
+    sides = (guarded(plugin("openid-connect", run_on_preflight=on)) for on in (True, False))
+
+    effect = only(*sides, ENTERPRISE)
+
+    assert (effect.kind, effect.request.method) == ("exposed", "OPTIONS")
+
+
+@pytest.mark.parametrize(
+    "loosened", [KEY_AUTH | {"protocols": ["http"]}, plugin("key-auth", identity_realms=[{}])]
+)
+def test_an_enterprise_guard_that_may_let_more_in_is_not_judged(loosened):
+    assert not compared(guarded(KEY_AUTH), guarded(loosened), ENTERPRISE).complete
 
 
 def test_leaving_a_consumer_group_can_lock_out():

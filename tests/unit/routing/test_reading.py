@@ -3,6 +3,7 @@ import pytest
 from engine.errors import BadInput
 from engine.routing import reading
 
+FORM = "application/x-www-form-urlencoded"
 AS_COPIED = """curl 'https://Shop.test:8443/a b?q=é#top' \\
   -H 'Accept: text/html; charset=utf-8' -sSkXPUT --compressed -o /dev/null -b $'a=1; b=2' | jq ."""
 
@@ -16,7 +17,14 @@ AS_COPIED = """curl 'https://Shop.test:8443/a b?q=é#top' \\
         ("GET a.test/; X-A: 1; q=2;X-B:", "GET", "http://a.test/", {"X-A": "1; q=2", "X-B": ""}),
         ("bücher.test/", "GET", "http://xn--bcher-kva.test/", {}),
         ("[::1]:8000", "GET", "http://[::1]:8000/", {}),
-        ("$ curl -d x=1 --url a.test", "POST", "http://a.test/", {}),
+        ("$ curl -d x=1 --url a.test", "POST", "http://a.test/", {"Content-Type": FORM}),
+        (
+            "curl -d 1 -H 'content-type: a/b' a.test",
+            "POST",
+            "http://a.test/",
+            {"content-type": "a/b"},
+        ),
+        ("curl --max-filesize 9 'a.test/?$top=1' as ann", "GET", "http://a.test/?$top=1", {}),
         ("curl -G -d x=1 a.test/b", "GET", "http://a.test/b?x=1", {}),
         ("curl -Iu a:b a.test", "HEAD", "http://a.test/", {"Authorization": "Basic YTpi"}),
         (
@@ -46,6 +54,16 @@ def test_a_request_reads_back_as_it_is_shown():
 def test_what_is_no_request_is_refused(text):
     with pytest.raises(BadInput):
         reading.parse(text)
+
+
+@pytest.mark.parametrize("text", ['curl -H "apikey: $KEY" a.test', "curl ${PROXY}/orders"])
+def test_a_shell_variable_is_refused_and_not_taken_as_the_value(text):
+    with pytest.raises(BadInput, match="shell variable"):
+        reading.parse(text)
+
+
+def test_curl_is_no_method():
+    assert reading.request("a.test/orders", "curl").method == "GET"
 
 
 def test_credentials_are_not_shown():
