@@ -32,9 +32,9 @@ class Client:
     def requests(self, request: Request, plugins: Sequence[Entity]) -> Iterator[Request]:
         """The request with its credentials. Also with its key in each place that is given up."""
         yield self._sending(request, plugins)
-        first, *others = [*filter(None, map(key_places, plugins)), []]
-        for place in first[1:]:
-            if any(places and place not in places for places in others):
+        readers = [places for places in map(key_places, plugins) if places]
+        for place in readers[0][1:] if readers else ():
+            if any(place not in places for places in readers):
                 yield self._sending(request, plugins, place)
 
     def _sending(
