@@ -21,6 +21,8 @@ async def status(call: Call) -> bool:
     engine = await call.survey()
     await asyncio.gather(engine.check(validate=False), engine.read_controller())
     await engine.outlook.refresh()
+    if not call.json:  # Only the text has alerts.
+        await engine.traffic.sample()
     snapshot = engine.snapshot()
     call.answer(lambda: shapes.status_json(snapshot), lambda: show.status(snapshot))
     if snapshot.controller_health and snapshot.controller_health.broken:

@@ -34,6 +34,13 @@ def test_traffic_is_unknown_until_the_plugin_counts_it(kongtui, loaded, file):
     assert "(an estimate)" in text
 
 
+def test_status_says_that_a_route_fails_on_gateways_that_are_in_sync(kongtui, loaded, file):
+    kongtui.json("push", "-f", save(file, counted(orders=9)), "--yes")
+    text = " ".join(kongtui("status").out.split())
+    assert "error: Route orders answers many requests with 5xx" in text
+    assert "r1 was pushed in the last 15 minutes" in text
+
+
 def test_yes_accepts_nothing_and_expect_does(kongtui, loaded, file):
     kongtui.json("push", "-f", save(file, counted()), "--yes")
     save(file, counted(path="/new"))
