@@ -1,4 +1,4 @@
-"""What every command is handed: its options, a way to the fleet, and a way to answer."""
+"""What every command gets: its options, access to the fleet, and a way to print its result."""
 
 import asyncio
 from collections.abc import Awaitable, Callable
@@ -28,7 +28,7 @@ class Call:
         self.spinner.show("Finding the fleet")
         await self.session.connect()
         if self.session.source:
-            await self.session.source.files()  # A wrong path is told before any wait.
+            await self.session.source.files()  # Report a wrong path before any wait.
         return await self.session.open(self.session.choose())
 
     async def survey(self, engine: Engine | None = None, *, contents: bool = True) -> Engine:

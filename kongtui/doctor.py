@@ -1,4 +1,4 @@
-"""`kongtui doctor`: the way from the kubeconfig to the Admin API, step by step."""
+"""`kongtui doctor`: checks each step from the kubeconfig to the Admin API."""
 
 from collections.abc import AsyncIterator
 from contextlib import suppress

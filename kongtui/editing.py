@@ -47,7 +47,7 @@ async def _engine(call: Call) -> Engine:
 async def edit(call: Call) -> bool:
     engine = await _engine(call)
     opened = await engine.open_for_edit(call.given["entity"])
-    text, landed = opened.text, False
+    text, applied = opened.text, False
     try:
         plan = None
         while not plan:
@@ -56,12 +56,12 @@ async def edit(call: Call) -> bool:
             if text == opened.text:
                 return _unchanged(call)
             plan = await _plan_or_again(engine, opened, text)
-        landed = await carry_out(call, engine, plan)
-        return landed
+        applied = await carry_out(call, engine, plan)
+        return applied
     finally:
-        if not landed and text != opened.text:
+        if not applied and text != opened.text:
             call.spinner.stop()
-            say(f"Your text is kept in {_keep(text)}.", err=True)
+            say(f"Your text is saved in {_keep(text)}.", err=True)
 
 
 async def _plan_or_again(engine: Engine, opened: Editable, text: str) -> Plan | None:

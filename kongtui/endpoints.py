@@ -29,7 +29,7 @@ async def serving(address: str, engine: Engine) -> AsyncIterator[str]:
         return web.Response(text="ok\n")
 
     async def ready(request: web.Request) -> web.Response:
-        """A gateway that is down is the fleet's trouble, and does not make kongtui unready."""
+        """A gateway that is down does not make kongtui unready."""
         reason = engine.not_ready()
         return web.Response(status=503 if reason else 200, text=f"{reason or 'ok'}\n")
 
@@ -87,7 +87,7 @@ class _Fleet(Collector):
             ("last_valid_revision", "0 if none.", last_valid.number if last_valid else 0),
             ("held", "Files and entities that isolation holds back.", snapshot.held_count),
             ("errors", "Error findings.", sum(f.severity == "error" for f in snapshot.findings)),
-            ("overrides", "Edits that are laid over the source.", len(snapshot.overrides)),
+            ("overrides", "Edits that override the source.", len(snapshot.overrides)),
         ):
             yield GaugeMetricFamily(f"kongtui_{name}", text, value=value)
         if snapshot.controller_health:
@@ -112,7 +112,7 @@ class _Fleet(Collector):
         paused = gauge("paused", "1 if it is paused.")
         errors = gauge("5xx_ratio", "Of its recent requests. Only for gateways that are measured.")
         pushes = counter("pushes", "Configs that this process sent to it.")
-        fallbacks = counter("fallbacks", "Those that were not the wanted revision.")
+        fallbacks = counter("fallbacks", "Configs sent that were not the wanted revision.")
         for g in snapshot.gateways:
             info.add_metric((g.name, g.version or "", g.dbmode or "", g.role or ""), 1)
             for state in get_args(Health):
@@ -141,7 +141,7 @@ def _outlook(snapshot: Snapshot) -> Iterator[Metric]:
         "kongtui_certificate_expiry_timestamp_seconds",
         ["id", "name", "issuer", "fingerprint"],
     )
-    ends = GaugeMetricFamily(name, "When it ends.", labels=labels)
+    ends = GaugeMetricFamily(name, "When it expires, in Unix time.", labels=labels)
     for c in snapshot.certificates:
         if c.ends is not None:
             ends.add_metric((c.id, c.names[0], c.issuer or "", c.fingerprint or ""), c.ends)

@@ -14,7 +14,7 @@ _COUNTERPARTS = {
     "dump": "`kongtui export` prints a config",
     "rollback": "`kongtui revert` goes back to an earlier revision",
     "undo": "`kongtui revert` goes back to an earlier revision",
-    "ping": "`kongtui status` asks every gateway",
+    "ping": "`kongtui status` shows every gateway's health",
 }
 
 

@@ -1,4 +1,4 @@
-"""`targets` and `certificates`: what will page next. Each returns whether all is well."""
+"""`targets` and `certificates`: what may fail next. Each returns whether all is well."""
 
 from engine.config.certificate import SOON, days_left, end_date, time_left
 from engine.sync.views import BAD_TARGET_STATES, CertificateView, Remedy, Snapshot, TargetView
@@ -31,7 +31,7 @@ async def certificates(call: Call) -> bool:
 
     def text() -> None:
         table(
-            ("NAMES", "ISSUER", "ENDS", "LEFT", "GATEWAYS", "ID"),
+            ("NAMES", "ISSUER", "EXPIRES", "LEFT", "GATEWAYS", "ID"),
             (
                 (
                     *(v.title + " (CA)" * v.is_ca, v.issuer),

@@ -26,16 +26,16 @@ def write(text: str, *, err: bool = False, newline: bool = True) -> None:
     except OSError:
         if not err:
             raise
-        _give_up(sys.stderr)  # A closed terminal must not end a rollout half-way.
+        _silence(sys.stderr)  # A closed terminal must not end a rollout half-way.
 
 
 def output_failed(error: OSError) -> int:
-    _give_up(sys.stdout)
+    _silence(sys.stdout)
     hint = "If this command writes to gateways, `kongtui history --events` says what it did."
     return fail(KongtuiError(f"Cannot write the output: {error.strerror}.", hint), as_json=False)
 
 
-def _give_up(stream: TextIO) -> None:
+def _silence(stream: TextIO) -> None:
     """Python flushes the stream when it exits, and would fail again."""
     os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 

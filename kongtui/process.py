@@ -1,4 +1,4 @@
-"""Making the process fit for a large fleet, and for a console."""
+"""Preparing the process for a large fleet, and for a console."""
 
 import atexit
 import gc

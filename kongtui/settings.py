@@ -15,7 +15,7 @@ from kongtui.values import text_of
 
 _TOP = ("fleets", "read-only-contexts", "ignore")
 _NEVER = ("yes", "force", "settings", "version", "help")
-"""What skips a safeguard is given each time, and not left in a file."""
+"""An option that skips a safeguard must be given each time. It cannot be set in a file."""
 
 
 @dataclass(frozen=True)

@@ -65,7 +65,7 @@ def _show(fleet: TrafficView, each: list[TrafficView], where: str) -> None:
             map(_row, sorted(routes, key=lambda route: -route.rate)),
         )
     elif fleet.measured:
-        say(f"No request met a route in {span(fleet.seconds + 0.5)}.")
+        say(f"No request matched a route in {span(fleet.seconds + 0.5)}.")
     if more := len(fleet.routes) - len(routes):
         say(f"... and {count(more, 'more route')}; `-o json` lists all.")
     if fleet.unrouted is not None:

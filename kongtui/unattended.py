@@ -1,4 +1,4 @@
-"""`kongtui run`: live sync with no screen, until a signal ends it."""
+"""`kongtui run`: auto-sync with no screen, until a signal ends it."""
 
 import asyncio
 import json
@@ -16,7 +16,7 @@ from kongtui.process import on_stop_signals
 
 log = logging.getLogger("kongtui")
 _LEVELS = {"error": logging.ERROR, "warning": logging.WARNING, "info": logging.INFO}
-_LOOK = 1.0
+_SNAPSHOT_SECONDS = 1.0
 
 
 async def run(call: Call) -> bool:
@@ -53,15 +53,15 @@ async def _keep(call: Call, engine: Engine, stop: asyncio.Event) -> bool:
         if call.session.shares_state:
             await engine.stand_for_leader()
         engine.start()
-        told: set[tuple[int, str]] = set()
+        logged: set[tuple[int, str]] = set()
         while not (stop.is_set() or engine.superseded):
             snapshot = engine.snapshot()
             lines = _state_of(snapshot)
-            for level, text in (line for line in lines if line not in told):
+            for level, text in (line for line in lines if line not in logged):
                 log.log(level, "%s", text)
-            told = set(lines)
+            logged = set(lines)
             # A snapshot's cost grows with the fleet, so a large one is read less often.
-            rest = min(max(_LOOK, len(snapshot.gateways) / 300), call.options.interval)
+            rest = min(max(_SNAPSHOT_SECONDS, len(snapshot.gateways) / 300), call.options.interval)
             with suppress(TimeoutError):
                 await asyncio.wait_for(stop.wait(), rest)
     return not stop.is_set()

@@ -26,8 +26,11 @@ from kongtui.output import say
 from kongtui.process import on_stop_signals
 from kongtui.values import split
 
-_UNKEPT = "Nothing keeps the fleet after this command ends, unless a `kongtui run` or console does."
-_CULPRITS = 20
+_NO_REFILL = (
+    "Nothing keeps the fleet in sync now, unless `kongtui run` or a console is open. "
+    "A DB-less gateway loses this config if it restarts."
+)
+_OBJECTS_SHOWN = 20
 
 
 async def push(call: Call) -> bool:
@@ -75,7 +78,7 @@ async def carry_out(call: Call, engine: Engine, plan: Plan) -> bool:
     else:
         if asks and not plan.blocked:
             _confirm(plan, snapshot)
-            await engine.poll()  # The question may have stood for long.
+            await engine.poll()  # The operator may have taken long to answer.
         elif not plan.blocked and not given["yes"]:
             raise Refused("There is no terminal to confirm on.", "Give --yes. Nothing was sent.")
         outcome = await _apply(call, engine, plan, asked=asks)
@@ -96,7 +99,7 @@ async def carry_out(call: Call, engine: Engine, plan: Plan) -> bool:
     listed = shapes.held_json(held, len(held))
     call.answer(lambda: shapes.rollout_json(outcome) | listed | plan.impact.to_json(), text)
     if not plan.blocked and any(gateway.dbmode == "off" for gateway in snapshot.gateways):
-        say(_UNKEPT, err=True)
+        say(_NO_REFILL, err=True)
     return outcome.ok
 
 
@@ -163,11 +166,11 @@ def _progress(rollout: RolloutView | None) -> str:
 async def pause(call: Call) -> bool:
     given, names = call.given, split(call.given["gateways"])
     if given["controller"] and (names or given["seconds"]):
-        hint = "Nothing would scale it back, and it manages every gateway."
-        raise BadInput("--controller takes neither gateways nor --for.", hint)
+        hint = "The controller manages every gateway, and only `kongtui resume` starts it again."
+        raise BadInput("--controller cannot be used with gateway names or --for.", hint)
     engine = await call.open()
     if given["controller"]:
-        call.spinner.show("Waiting for the controller's pods to go")
+        call.spinner.show("Waiting for the controller's pods to stop")
         made = await engine.pause_controller(given["reason"])
         call.spinner.stop()
         for warning in await engine.controller_warnings():
@@ -181,9 +184,9 @@ async def pause(call: Call) -> bool:
     else:
         text = f"Paused {show.where(engine.snapshot())}: nothing new rolls out until it is resumed."
     if made.until:
-        text += f" It ends by itself in {span(made.until - time.time() + 1)}."
+        text += f" It resumes automatically in {span(made.until - time.time() + 1)}."
     if given["seconds"] and (made.until or math.inf) > made.time + given["seconds"] + 1:
-        text += f" It was {paused_by(made)} already, and that longer pause stands."
+        text += f" It was {paused_by(made)} already, and that longer pause stays."
     if reach := pause_reach(engine.snapshot()):
         text += f"\n{reach}"
     data = {"ok": True, "paused": True, "gateways": names, "pause": shapes.pause_json(made)}
@@ -197,11 +200,11 @@ async def resume(call: Call) -> bool:
     coming = after_resume(engine.snapshot(), names)
     returning = None if names else await engine.returning()
     call.spinner.stop()
-    for index, line in enumerate(returning.lines(_CULPRITS) if returning else ()):
+    for index, line in enumerate(returning.lines(_OBJECTS_SHOWN) if returning else ()):
         warns = returning and returning.likely
         say("  " * bool(index) + line, tone="warning" if warns else "ok", err=True)
     if returning and returning.likely and not call.given["yes"] and sys.stdin.isatty():
-        if not agrees(lambda: click.confirm("Resume all the same?", err=True)):
+        if not agrees(lambda: click.confirm("Resume anyway?", err=True)):
             raise Refused("Not confirmed.", "Nothing was resumed.")
     lifted = await engine.resume(names)
     snapshot, coming = engine.snapshot(), coming if lifted else None

@@ -61,7 +61,7 @@ class KongtuiApp(BaseApp, inherit_bindings=False):
     def on_mount(self) -> None:
         self.run_worker(self._follow())
         if not self.is_headless:
-            # Leave the terminal as it was found, and let go of the write lock.
+            # Leave the terminal as it was found, and release the write lock.
             for number in (signal.SIGTERM, signal.SIGHUP):
                 asyncio.get_running_loop().add_signal_handler(number, self.exit)
 
@@ -78,7 +78,7 @@ class KongtuiApp(BaseApp, inherit_bindings=False):
             period, self._cursor_moved = min(max(REFRESH_SECONDS, size / 1000), 1), False
             await asyncio.sleep(period)
             if self._cursor_moved:
-                await asyncio.sleep(period)  # A key that meets a redraw has to wait for it.
+                await asyncio.sleep(period)  # A redraw would delay the next key.
             elif self._closed_screens >= _SCREENS_TO_COLLECT:
                 # A closed screen's widgets refer to each other. Only a full collection frees them,
                 # and it stalls the screen, so it runs here and not whenever Python likes.
@@ -86,7 +86,7 @@ class KongtuiApp(BaseApp, inherit_bindings=False):
                 gc.collect()
             if shown := self.snapshot:
                 reading = asyncio.ensure_future(self.link.snapshot())
-                # Drawing goes on while the engine is silent, so that the masthead can say so.
+                # Drawing goes on while the engine is silent, so that the header can say so.
                 while not (await asyncio.wait([reading], timeout=1))[0]:
                     self._redraw()
                 with suppress(KongtuiError):
@@ -153,7 +153,7 @@ class KongtuiApp(BaseApp, inherit_bindings=False):
         question = Confirm(
             "Quit during a rollout?",
             [(f"A rollout to {words.fleet_name(self.snapshot.fleet)} is under way.", "bold")],
-            [("Quitting stops it where it is, so gateways may be left on different configs.", "")],
+            [("Quitting stops it now. The gateways may be left with different configs.", "")],
         )
         await self.push_screen(question, lambda yes: self.exit() if yes else None)
 
@@ -173,12 +173,12 @@ class KongtuiApp(BaseApp, inherit_bindings=False):
 
 def run_console(options: Options, demo: Sequence[DemoAction] = ()) -> None:
     """Run until the operator quits. Raises the error if the first fleet cannot be opened."""
-    # The screen asks for the interpreter only after this long without a change of hands. A busy
-    # engine lets go and takes it back at every socket call, so a longer wait keeps starting over.
+    # The screen's thread asks for the GIL only after this long with no thread switch. A busy
+    # engine releases and retakes it at every socket call, so a longer wait would never end.
     sys.setswitchinterval(0.0001)
     app = KongtuiApp(options, demo)
     if error := app.run():
         raise error
     if app.return_code:
         print(app.trace, file=sys.stderr)
-        raise KongtuiError("The console stopped on a fault of its own.", "The trace is above.")
+        raise KongtuiError("The console crashed. This is a bug in kongtui.", "The trace is above.")

@@ -1,4 +1,4 @@
-"""How an answer and an impact read on screen."""
+"""A request's way through Kong, and the impact of a change, as lines of text."""
 
 from collections.abc import Iterable, Iterator
 

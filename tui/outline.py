@@ -13,10 +13,10 @@ from engine.config.model import Entity
 from engine.sync.plan import Browsing
 from tui.text import matches
 
-# An entity stands under the first of these that it refers to.
+# An entity is listed under the first of these that it refers to.
 _PARENTS = ("route", "service", "consumer", "upstream", "certificate", "set")
 _SECTIONS = ("services", "routes", "plugins", "consumers", "upstreams")
-_TELLING = {
+_DESCRIBING_FIELDS = {
     "services": ("host", "port", "path"),
     "routes": ("methods", "hosts", "paths", "expression"),
     "upstreams": ("algorithm",),
@@ -64,13 +64,13 @@ def outline(browsing: Browsing) -> list[Node]:
         name = (
             full if entity.named else f" {full}".partition(" on ")[0].partition(" of ")[0].strip()
         )
-        about = shown(entity, _TELLING.get(entity.type, ()))
+        about = shown(entity, _DESCRIBING_FIELDS.get(entity.type, ()))
         if certificate := certificate_of(entity):
             name, full = certificate.title, f"{full} {' '.join(certificate.names)}"
             about = f"issued by {certificate.issuer}, {time_left(certificate.ends, time.time())}"
         about += " drained" if entity.type == "targets" and is_disabled(entity) else ""
         about += (
-            " answers by itself"
+            " answered by Kong"
             if entity.type == "routes" and termination_of(config, entity)
             else ""
         )
@@ -104,7 +104,7 @@ def unfolded(nodes: list[Node], opened: Container[Node]) -> Iterator[Node]:
 
 
 def found(nodes: list[Node], query: str) -> list[Node]:
-    """The entities that match, each after those that it stands under."""
+    """The entities that match, each after its parents."""
     result: list[Node] = []
     for node in nodes:
         below = found(node.children, query) if node.children else []

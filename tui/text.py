@@ -98,7 +98,7 @@ def wrap(line: Line, width: int, indent: int = 2) -> list[Line]:
 
 
 def spread(left: Line, right: Line, width: int) -> list[Span]:
-    """One line with `right` at its right edge. `left` gives way."""
+    """One line with `right` at its right edge. `left` is shortened to fit."""
     if not right:
         return fit(left, width)
     return [*fit(left, width - width_of(right) - 2), ("  ", ""), *right]
@@ -113,7 +113,7 @@ def join(parts: Iterable[Line], gap: str = "   ") -> list[Span]:
 
 
 def matches(query: str, text: str) -> bool:
-    """Every word must be in the text, bar those after a `!`, which must not."""
+    """Every word must be in the text. A word that starts with `!` must not be."""
     text = text.lower()
     return all(
         word[1:] not in text if word[0] == "!" else word in text

@@ -1,4 +1,4 @@
-"""How the engine's values read on screen. Each state has a word and a sign as well as a colour."""
+"""The engine's values as text on screen. Each state has a word and a sign as well as a colour."""
 
 import time
 from collections.abc import Sequence

@@ -36,9 +36,9 @@ class AlertsScreen(FleetPage):
     TITLE = "Alerts"
     BINDINGS = keymap(key("enter", "open", "go", "Do what the alert suggests.", show=True))
 
-    def __init__(self, mend: Callable[[Alert], Awaitable[None]]) -> None:
+    def __init__(self, follow_remedy: Callable[[Alert], Awaitable[None]]) -> None:
         super().__init__()
-        self._mend = mend
+        self._follow_remedy = follow_remedy
         self.main = self._list = Rows(alert_line, lambda a: (a.level, a.remedy, a.gateway))
         self._detail = Prose(id="detail", classes="pane")
 
@@ -58,7 +58,7 @@ class AlertsScreen(FleetPage):
 
     def why_not(self, action: str) -> str | None:
         if action == "open" and not (self._list.current and self._list.current.remedy):
-            return "No key in the console helps with that."
+            return "The console has no action for this alert."
         return None
 
     def copied(self) -> str:
@@ -67,4 +67,4 @@ class AlertsScreen(FleetPage):
     async def action_open(self) -> None:
         if alert := self._list.current:
             self.app.pop_screen()
-            await self._mend(alert)
+            await self._follow_remedy(alert)

@@ -1,4 +1,4 @@
-"""Every certificate that a gateway has, the first to end at the top."""
+"""Every certificate that a gateway has, the first to expire at the top."""
 
 from functools import partial
 
@@ -31,7 +31,7 @@ def _left(now: float, view: CertificateView) -> Line:
 def _in_full(view: CertificateView) -> list[Line]:
     facts = {
         "names": ", ".join(view.names) or "Not known: it is in a vault, or is not PEM.",
-        "ends": end_date(view.ends) if view.ends else "",
+        "expires": end_date(view.ends) if view.ends else "",
         "used by": words.some(view.used_by, 6),
         "on": words.some(view.gateways, 6),
         "id": view.id,
@@ -58,7 +58,7 @@ class CertificatesScreen(EditingPage):
             Column("NAMES", lambda v: [(v.title, "bold")], least=24),
             Column("KIND", lambda v: [("CA", "")] if v.is_ca else [], optional=True),
             Column("ISSUER", lambda v: [(v.issuer or "", "")], least=12),
-            Column("ENDS", partial(_left, snapshot.time)),
+            Column("EXPIRES", partial(_left, snapshot.time)),
             Column("GATEWAYS", lambda v: [(f"{len(v.gateways):,} of {total:,}", "dim")], spare=1),
         ]
         shown = [
@@ -66,9 +66,9 @@ class CertificatesScreen(EditingPage):
             for view in snapshot.certificates
             if matches(self.wanted_text, " ".join([*view.names, view.issuer or "", view.id]))
         ]
-        none = "No gateway has said that it has a certificate."
+        none = "No gateway reports a certificate."
         self._table.show(shown, words.empty("Nothing matches." if snapshot.certificates else none))
-        self._table.name_as(f"{count(len(shown), 'certificate')} · first to end at the top")
+        self._table.name_as(f"{count(len(shown), 'certificate')} · earliest expiry first")
         view = self._table.current
         self._detail.name_as(view.title if view else "")
         self._detail.show(_in_full(view) if view else [])

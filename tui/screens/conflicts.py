@@ -27,7 +27,7 @@ _VERDICTS: dict[str, Span] = {
 }
 _EFFECTS = {
     "no-effect": "ignored",
-    "route-tie": "by chance",
+    "route-tie": "tie",
     "generated-value": "random",
     "certificate-expiry": "expiry",
     "upgrade": "changed",
@@ -54,7 +54,7 @@ def _profiles(gateways: Sequence[GatewayView]) -> list[Profile]:
         return release if first.profile else [], first.dbmode == "off", first.profile or ""
 
     return [
-        Profile(name or "unread", frozenset(g.name for g in members), bool(name))
+        Profile(name or "unknown", frozenset(g.name for g in members), bool(name))
         for name, members in sorted(groups.items(), key=lambda group: order(group[1]), reverse=True)
     ]
 

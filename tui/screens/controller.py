@@ -32,7 +32,7 @@ def _state(snapshot: Snapshot) -> list[Line]:
     since = f" since {words.clock(health.since)}" if health.since else ""
     state = words.said(_SIGNS[health.state], health.state + since)
     lines: list[Line] = [[(controller.name, "bold"), (f" ({controller.kind})  ", "dim"), *state]]
-    problem = health.problem or "It overwrites any other write at its next change"
+    problem = health.problem or "At its next change, it overwrites anything that others wrote"
     lines.append([(f"{problem[0].upper()}{problem[1:]}.", "")])
     if controller.paused_by and not controller.running:
         lines.append([("Upstream targets are frozen until you resume.", "warn")])
@@ -42,7 +42,7 @@ def _state(snapshot: Snapshot) -> list[Line]:
 def _when(event: ControllerEvent) -> Line:
     if event.live:
         return words.said(words.LEVELS["error"], f"since {words.clock(event.since)}")
-    return [(f"over, last {words.clock(event.time)}", "dim")]
+    return [(f"ended, last seen {words.clock(event.time)}", "dim")]
 
 
 class ControllerScreen(OperatingPage):

@@ -83,7 +83,7 @@ class TypedConfirm(Prompt):
     """For what is hard to undo: only `phrase` goes ahead."""
 
     def __init__(self, title: str, phrase: str, *lines: Line) -> None:
-        ask: Line = [("Type ", ""), (phrase, "key"), (" to go ahead.", "")]
+        ask: Line = [("Type ", ""), (phrase, "key"), (" to continue.", "")]
         super().__init__(title, *lines, [], ask)
         self._phrase = phrase
         self._mistake = Prose()
@@ -96,7 +96,7 @@ class TypedConfirm(Prompt):
         if self.field.value.strip() == self._phrase:
             self.dismiss(self._phrase)
         else:
-            self._mistake.show([[("✗ That is not it. Nothing was done.", "bad")]])
+            self._mistake.show([[("✗ That does not match. Nothing was done.", "bad")]])
 
 
 class PauseDialog(Dialog[tuple[str, float | None]]):

@@ -35,10 +35,10 @@ def show_comparison(page: "OperatingPage", view: Changes, before: str, after: st
 class DiffScreen(OperatingPage):
     TITLE = "Diff"
     BINDINGS = keymap(
-        key("tab", "next", "next", "Compare with the next of those along the top.", show=True),
+        key("tab", "next", "next", "Switch to the next comparison in the top row.", show=True),
         key("a", "against", "against", "Compare with any revision or gateway.", show=True),
         write_keys("the gateway, or the fleet, being compared")[0],
-        key("ctrl+r", "compare", "refresh", "Compare again, as things are now."),
+        key("ctrl+r", "compare", "refresh", "Read the configs again, and compare them."),
         IMPACT_KEY,
         *SIDEWAYS_KEYS,
     )
@@ -54,7 +54,7 @@ class DiffScreen(OperatingPage):
         revisions = [
             str(r.number) for r in (snapshot.wanted, snapshot.last_valid) if r and r.digest
         ]
-        # An odd gateway is best understood beside its peers.
+        # A gateway that differs is compared with its peers first.
         others = [*source, *peers] if settled else [*peers, *source]
         self._others = list(dict.fromkeys([*others, *revisions])) or ["peers"]
         self._other = self._others[0]

@@ -30,12 +30,12 @@ if TYPE_CHECKING:
     from engine.sync.engine import Engine
 
 _EDIT = key("e", "edit", "edit", "Edit the entity in $EDITOR.", show=True)
-_UNSET = key("u", "unset", "unset", "End the entity's override.", show=True)
+_UNSET = key("u", "unset", "unset", "Remove the entity's override.", show=True)
 ENTITY_KEYS = [
-    key("d", "take_out", "drain", "Drain a target, or disable a plugin or service.", show=True),
+    key("d", "disable", "drain", "Drain a target, or disable a plugin or service.", show=True),
     key(
         "i",
-        "put_back",
+        "restore",
         "restore",
         "Restore a target, enable a plugin or service, or end a route's maintenance.",
         show=True,
@@ -45,8 +45,8 @@ ENTITY_KEYS = [
     _UNSET,
 ]
 TARGET_KEYS = [
-    key("d", "take_out", "drain", "Drain the target: set its weight to 0.", show=True),
-    key("i", "put_back", "restore", "Give a drained target its weight back.", show=True),
+    key("d", "disable", "drain", "Drain the target: set its weight to 0.", show=True),
+    key("i", "restore", "restore", "Give a drained target its weight back.", show=True),
     _EDIT,
 ]
 OVERRIDE_KEYS = [_UNSET, _EDIT]
@@ -87,7 +87,7 @@ def _in_editor(app: BaseApp, text: str) -> str | None:
             except KongtuiError as error:  # Raised through `suspend`, it would leave no screen.
                 problem = error.message, error.hint
     except SuspendNotSupported:
-        problem = "This terminal cannot be handed to an editor.", "Use `kongtui edit`."
+        problem = "The console cannot open an editor in this terminal.", "Use `kongtui edit`."
     app.tell(*problem, severity="error")
     return None
 
@@ -110,12 +110,12 @@ class EditingPage(FleetPage):
         if self.snapshot.mode == "read-only":
             return READ_ONLY
         if not (entity := self.selected()):
-            return "Select an entity of what a gateway runs now."
-        if action == "take_out" and entity.type not in _SWITCHED:
+            return "Select an entity in the config that a gateway runs now."
+        if action == "disable" and entity.type not in _SWITCHED:
             return "Only a target can be drained, and only a plugin or service disabled."
-        if action == "take_out" and entity.out:
-            return "It is out already. i puts it back."
-        if action == "put_back" and not entity.out:
+        if action == "disable" and entity.out:
+            return "It is drained or disabled already. i restores it."
+        if action == "restore" and not entity.out:
             return "It is not drained, disabled or in maintenance."
         if action == "maintenance" and entity.type != "routes":
             return "Only a route can be put into maintenance."
@@ -135,7 +135,7 @@ class EditingPage(FleetPage):
         if not entity or entity.type == "targets":
             return binding.description
         back = "end maintenance" if entity.type == "routes" else "enable"
-        return {"take_out": "disable", "put_back": back}.get(binding.action, binding.description)
+        return {"disable": "disable", "restore": back}.get(binding.action, binding.description)
 
     @property
     def _edited(self) -> str:
@@ -143,10 +143,10 @@ class EditingPage(FleetPage):
         assert entity, "why_not has refused the key otherwise"
         return entity.reference
 
-    async def action_take_out(self) -> None:
+    async def action_disable(self) -> None:
         await self.app.push_screen(EditScreen(Disable(self._edited)))
 
-    async def action_put_back(self) -> None:
+    async def action_restore(self) -> None:
         await self.app.push_screen(EditScreen(Restore(self._edited)))
 
     async def action_unset(self) -> None:

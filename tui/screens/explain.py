@@ -32,11 +32,11 @@ class ExplainScreen(FleetPage):
     TITLE = "Explain"
     BINDINGS = keymap(
         key("x,enter", "ask", "request", "Change the request, or type another.", show=True),
-        key("tab", "next", "next", "Ask about the next config along the top.", show=True),
+        key("tab", "next", "next", "Switch to the next config in the top row.", show=True),
         key("h", "history", "history", "List the revisions that changed the answer.", show=True),
         key("r", "revert", "revert", "Plan to undo the revision that gave this answer.", show=True),
         key("s", "send", "send", "Send it to a gateway too: GET, HEAD or OPTIONS.", show=True),
-        key("ctrl+r", "explain", "refresh", "Explain it again, as things are now."),
+        key("ctrl+r", "explain", "refresh", "Read the configs again, and explain it."),
     )
 
     def __init__(self, request: Request | str | None = None, *, route: str | None = None) -> None:
@@ -119,7 +119,7 @@ class ExplainScreen(FleetPage):
 
     def why_not(self, action: str) -> str | None:
         if action == "revert":
-            unknown = "h finds the revision that gave this answer."
+            unknown = "Press h first, to find the revision that gave this answer."
             return self.snapshot.write_refusal or (None if self._culprit else unknown)
         if action == "send":
             if not isinstance(self._result, Explanation):
@@ -136,7 +136,7 @@ class ExplainScreen(FleetPage):
             [(f" {name or 'what runs now'} ", "info-badge" if name == self._subject else "dim")]
             for name in self._subjects
         ]
-        self._tabs.show([join([[("Explained by", "bold")], *tabs], " ")])
+        self._tabs.show([join([[("Config:", "bold")], *tabs], " ")])
         result = self._result
         if isinstance(result, Explanation):
             self._way.name_as(result.hide(str(result.request)))

@@ -1,4 +1,4 @@
-"""One gateway: what it is, how it fares, and what has happened to it."""
+"""One gateway: its details, its charts, and what has happened to it."""
 
 from textual.app import ComposeResult
 

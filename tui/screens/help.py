@@ -20,13 +20,13 @@ KEY_WIDTH = 17
 def _legend() -> list[Line]:
     entries: list[tuple[str, Tone, str]] = [
         *((f"{sign} {name}", tone, text) for name, ((sign, tone), text) in HEALTH.items()),
-        ("? stale", "warn", "The last reading is older than it should be."),
+        ("? stale", "warn", "The last successful poll is too old."),
         *((name, tone, text) for name, (tone, text) in SYNC.items()),
-        ("~hash", "", "A digest that kongtui computed, as a database gateway has no hash."),
+        ("~hash", "", "kongtui computed this hash. A database gateway reports none."),
         *((mode.upper(), "bold", text) for mode, (_, text) in MODES.items()),
     ]
     lines: list[Line] = [[*fit([(n, tone)], KEY_WIDTH), (text, "")] for n, tone, text in entries]
-    return [[("Words", "bold")], *lines]
+    return [[("States and badges", "bold")], *lines]
 
 
 class Help(Dialog[None]):

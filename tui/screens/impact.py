@@ -8,6 +8,7 @@ from tui import journeys, words
 from tui.keys import key, keymap
 from tui.screens.page import SIDE_KEYS, FleetPage
 from tui.text import Line, matches, plain, wrap
+from tui.widgets.changes import SIDEWAYS_KEYS
 from tui.widgets.rows import Rows
 
 IMPACT_KEY = key("enter", "impact", "explain", "List every effect on requests, and explain each.")
@@ -22,11 +23,7 @@ async def show_impact(page: FleetPage, impact: Impact) -> None:
 
 class ImpactScreen(FleetPage):
     TITLE = "Impact"
-    BINDINGS = keymap(
-        *SIDE_KEYS,
-        key("right", "sideways(40)", "right", "Scroll long lines to the right."),
-        key("left", "sideways(-40)", "left", "Scroll long lines to the left."),
-    )
+    BINDINGS = keymap(*SIDE_KEYS, *SIDEWAYS_KEYS)
 
     def __init__(self, impact: Impact) -> None:
         super().__init__()
@@ -48,7 +45,7 @@ class ImpactScreen(FleetPage):
         if query != self._filtered_by:
             self._filtered_by = query
             kept = [e for e in effects if not query or matches(query, plain(self._line(e)))]
-            self._effects.show(kept, words.empty("No effect has these words."))
+            self._effects.show(kept, words.empty("No effect matches the filter."))
         self._effects.styles.max_height = len(effects) + 1
         self._effects.name_as(f"Impact on requests: {summary.tally(self._impact)}")
         effect = self._effects.current
@@ -60,7 +57,7 @@ class ImpactScreen(FleetPage):
         where = f"  on {words.some(effect.gateways)}" if effect.gateways else ""
         lines = wrap([(hide(str(effect.request)), "bold"), (where, "dim")], width)
         if len(effect.consumers) > 1:
-            lines += wrap([(f"Alike for {hide(words.some(effect.consumers, 8))}", "dim")], width)
+            lines += wrap([(f"The same for {hide(words.some(effect.consumers, 8))}", "dim")], width)
         for title, answer in (("Before", effect.before), ("After", effect.after)):
             stops = journey.stops(effect.request, answer)
             placed = ((stop, _place(stop) if title == "After" else "") for stop in stops)

@@ -13,12 +13,12 @@ from tui.screens.plan import PushScreen, RevertScreen
 from tui.text import Line, Span
 
 READ_ONLY = "This console is read-only."
-_CULPRITS = 4
+_OBJECTS_SHOWN = 4
 
 
 def write_keys(whom: str) -> list[Binding]:
     return [
-        key("p", "push", "push", f"Plan a push to {whom}; with no source, a repair.", show=True),
+        key("p", "push", "push", f"Plan a push, or a repair, of {whom}.", show=True),
         key("r", "revert", "revert", f"Plan to undo the newest change on {whom}.", show=True),
         key("s", "pause", "pause", f"Pause {whom}, with a reason.", show=True),
         key("u", "resume", "resume", "End a pause.", show=True),
@@ -72,7 +72,7 @@ class OperatingPage(FleetPage):
         effect = (
             "Nothing at all is written to a paused gateway, even if it restarts empty."
             if gateways
-            else "Nothing new rolls out. Gateways that restart empty are still filled."
+            else "Nothing new rolls out. Gateways that restart empty are still refilled."
         )
 
         async def pause(reason: str, seconds: float | None) -> str:
@@ -109,7 +109,7 @@ class OperatingPage(FleetPage):
             if isinstance(returning, KongtuiError):
                 lines.extend(words.failure(returning))
             elif returning:
-                first, *rest = returning.lines(_CULPRITS)
+                first, *rest = returning.lines(_OBJECTS_SHOWN)
                 sign: Span = words.LEVELS["error"] if returning.likely else ("✓", "good")
                 lines.append(words.said(sign, first))
                 lines.extend([(f"  {line}", "")] for line in rest)

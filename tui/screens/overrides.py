@@ -1,4 +1,4 @@
-"""The edits that are laid over the source, each with the change to carry back to it."""
+"""The edits that override the source, each with the change to make in the source."""
 
 from functools import partial
 

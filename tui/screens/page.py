@@ -45,7 +45,7 @@ class Page(Screen[None], inherit_bindings=False):
         key("G,end", "move('bottom')", "bottom", "Go to the last line."),
         key("ctrl+f,pagedown", "move('page-down')", "page down", "Move down a page."),
         key("ctrl+b,pageup", "move('page-up')", "page up", "Move up a page."),
-        key("/", "filter", "filter", "Keep lines with these words; !word leaves out.", show=True),
+        key("/", "filter", "filter", "Show lines with these words. !word hides lines.", show=True),
         key("C", "copy", "copy", "Copy what is selected to the clipboard."),
         key("escape", "back", "back", "Clear the filter or the marks, or else go back."),
         key(":,ctrl+p", "app.command_palette", "palette", "Find an action or a gateway by name."),

@@ -67,7 +67,7 @@ def _summary(plan: Plan, width: int) -> list[Line]:
 class PlanScreen(FleetPage):
     TITLE = "Plan"
     BINDINGS = keymap(
-        key("y", "confirm", "confirm", "Carry out the plan.", show=True),
+        key("y", "confirm", "confirm", "Apply the plan.", show=True),
         key("n", "cancel", "cancel", "Leave, and write nothing."),
         key("m", "message", "message", "Say why, for the history and the event log.", show=True),
         key("t", "targets", "targets", "In a revert, keep or restore upstream targets.", show=True),
@@ -76,7 +76,9 @@ class PlanScreen(FleetPage):
             "w", "gate", "traffic gate", "Turn the traffic gate on or off for this push.", show=True
         ),
         key("i", "isolate", "isolate", "Hold back what has errors, and push the rest.", show=True),
-        key("ctrl+r", "replan", "plan again", "Make the plan again from how things are now."),
+        key(
+            "ctrl+r", "replan", "plan again", "Read the fleet and the source again, and plan again."
+        ),
         IMPACT_KEY,
         *SIDEWAYS_KEYS,
     )
@@ -145,7 +147,7 @@ class PlanScreen(FleetPage):
             [(f"{verb}{what}: write to {reach} of {fleet}?", "bold"), ("  y", "key"), (" yes", "")]
         ]
         if plan.keeps_targets is not None:
-            choice = "stay as they are now" if plan.keeps_targets else "go back too"
+            choice = "stay as they are now" if plan.keeps_targets else "are reverted too"
             lines.append([(f"Upstream targets {choice}.", ""), ("  t", "key"), (" change", "")])
         if self._has_choice(plan):
             choice = "The pause ends." if self._ends_pause else "The fleet stays paused."
@@ -161,7 +163,7 @@ class PlanScreen(FleetPage):
 
     @staticmethod
     def _has_choice(plan: Plan | None) -> bool:
-        """Only the fleet's pause is in the way. A gateway's pause has to end."""
+        """Only the fleet's pause blocks it. A gateway's pause has to end."""
         return bool(plan and plan.pause and plan.lifts == (plan.pause,))
 
     def _resumes(self, plan: Plan) -> bool:
@@ -184,7 +186,11 @@ class PlanScreen(FleetPage):
         if action == "isolate":
             return None if plan and plan.may_isolate else "There is nothing to hold back."
         if action == "ending":
-            return None if self._has_choice(plan) else "No pause of the fleet is in the way."
+            return (
+                None
+                if self._has_choice(plan)
+                else "The fleet is not paused, or its pause does not block this."
+            )
         if action not in ("confirm", "message", "targets"):
             return super().why_not(action)
         if plan is None:
@@ -193,7 +199,7 @@ class PlanScreen(FleetPage):
             return "Upstream targets do not differ." if plan.keeps_targets is None else None
         # Not made again by itself, since a `y` meant for this plan could then confirm another.
         if plan.generation < self.snapshot.generation:
-            return "A push or revert has landed since this plan was made: ctrl+r plans again."
+            return "There was a push or revert after this plan was made. ctrl+r plans again."
         if plan.refusal:
             return f"Refused: {plan.refusal.message}"
         if plan.blocked:
@@ -243,7 +249,7 @@ class PlanScreen(FleetPage):
             await self._apply(plan)
             return
         rows, left_out = summary.rows(exposed, MOST_WARNINGS)
-        dangers = {"deletes a lot": plan.guards, "takes a guard away": rows}
+        dangers = {"deletes a lot": plan.guards, "removes protection": rows}
         phrases = {"delete": plan.guards, "expose": rows}
         dialog = TypedConfirm(
             "This " + " and ".join(danger for danger, holds in dangers.items() if holds),

@@ -88,20 +88,20 @@ def _stages(rollout: RolloutView) -> Line:
 
 
 def _traffic(rollout: RolloutView) -> list[Line]:
-    """The summary has told of a stage that failed."""
+    """A stage that failed is left out, as the summary names it."""
     return [
-        words.said(_VERDICTS[s.verdict], f"Traffic, {s.stage}: {_told(s)}", "")
+        words.said(_VERDICTS[s.verdict], f"Traffic, {s.stage}: {_verdict_text(s)}", "")
         for s in rollout.traffic[-SHOWN_STAGES:]
         if s.verdict != "failed"
     ]
 
 
-def _told(stage: StageTraffic) -> str:
+def _verdict_text(stage: StageTraffic) -> str:
     return f"inconclusive, {stage.message}" if stage.verdict == "inconclusive" else stage.message
 
 
 def _seen_from_here(other: Intent, snapshot: Snapshot) -> RolloutView:
-    """Another process's rollout, as far as the gateways tell of it."""
+    """Another process's rollout, judged by the revision that each gateway runs."""
     deliveries = tuple(
         Delivery(g.name, "applied" if g.revision == other.revision else "waiting", "")
         for g in snapshot.gateways
@@ -125,9 +125,15 @@ class RolloutScreen(FleetPage):
     TITLE = "Rollout"
     BINDINGS = keymap(
         key("h", "steer('hold')", "hold", "Start no further stage until promoted.", show=True),
-        key("p", "steer('promote')", "promote", "End a hold or a bake, and go on.", show=True),
-        key("a", "steer('abort')", "abort", "Stop, and put back what was changed.", show=True),
-        key("enter", "open", "fleet", "Go back to the fleet. The rollout carries on."),
+        key(
+            "p",
+            "steer('promote')",
+            "promote",
+            "End a hold or a bake, and start the next stage.",
+            show=True,
+        ),
+        key("a", "steer('abort')", "abort", "Stop, and roll back what was changed.", show=True),
+        key("enter", "open", "fleet", "Go back to the fleet. The rollout continues."),
     )
 
     def __init__(self, start: Callable[["Engine"], Awaitable[RolloutView]] | None = None) -> None:
@@ -293,7 +299,7 @@ class RolloutScreen(FleetPage):
             return
         effect = {
             "promote": "It goes on to the next stage without waiting.",
-            "abort": "A staged push is undone on the gateways that took it. Any other just stops.",
+            "abort": "A push in stages is rolled back. Any other rollout only stops.",
         }
         asked = f"{order.capitalize()} the rollout to {words.fleet_name(self.snapshot.fleet)}?"
         question = Confirm(order.capitalize(), [(asked, "bold")], [(effect[order], "")])

@@ -1,4 +1,4 @@
-"""Every upstream target, with what each gateway thinks of it."""
+"""Every upstream target, with its health on each gateway."""
 
 import time
 from functools import partial
@@ -18,7 +18,7 @@ STATES: dict[TargetState, tuple[Span, str]] = {
     "unhealthy": (("✗", "bad"), "Its health checks fail, so it gets no requests."),
     "dns-error": (("✗", "bad"), "Its name cannot be resolved."),
     "degraded": (("▲", "warn"), "Some of its addresses fail their health checks."),
-    "unknown": (("?", "warn"), "The gateway has not said."),
+    "unknown": (("?", "warn"), "The gateway has not reported its health."),
     "drained": (("○", "info"), "Its weight is 0, so it gets no requests."),
     "unchecked": (
         ("·", "dim"),
@@ -94,7 +94,7 @@ class TargetsScreen(EditingPage):
                 for v in targets
                 if matches(query, f"{v.target} {v.upstream} {' '.join(v.states)}")
             ]
-        notice = "Nothing matches." if targets else "No gateway has said that it has a target."
+        notice = "Nothing matches." if targets else "No gateway reports an upstream target."
         self._table.show(self._shown, words.empty(notice))
         self._table.name_as(f"Upstream targets · {count(len(self._shown), 'target')} · worst first")
         view = self._table.current

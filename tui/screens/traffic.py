@@ -147,7 +147,9 @@ class TrafficScreen(FleetPage):
             self._table.name_as(
                 f"Routes with requests: {len(view.routes):,}" if view.measured else "Routes"
             )
-            notice = "No route matches the filter." if view.routes else "No request met a route."
+            notice = (
+                "No route matches the filter." if view.routes else "No request matched a route."
+            )
             self._table.show(
                 found, words.empty(notice if view.measured else "Traffic is not known.")
             )
@@ -178,7 +180,7 @@ class TrafficScreen(FleetPage):
             return "No gateway serves traffic."
         if action == "metrics":
             if not (isinstance(self._view, TrafficView) and self._view.metrics_off):
-                return "No edit of the Prometheus plugin would measure more."
+                return "The Prometheus plugin needs no change."
             return self.snapshot.write_refusal
         return None
 

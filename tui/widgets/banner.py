@@ -25,7 +25,7 @@ def alert_line(alert: Alert) -> Line:
     return join([said, place], "  ")
 
 
-def _calm(snapshot: Snapshot) -> list[Line]:
+def _all_well(snapshot: Snapshot) -> list[Line]:
     """Says that all is well only if every gateway has just said so."""
     gateways = snapshot.gateways
     if waiting := sum(g.waiting for g in gateways):
@@ -48,10 +48,10 @@ class Banner(Prose):
     def draw(self, snapshot: Snapshot, remedies: Sequence[Line]) -> None:
         """`remedies` has the key for each of the alerts that there is room for."""
         width = self.app.size.width - 2
-        rows: list[tuple[Line, Alert | None]] = [(line, None) for line in _calm(snapshot)]
+        rows: list[tuple[Line, Alert | None]] = [(line, None) for line in _all_well(snapshot)]
         for index, (alert, remedy) in enumerate(zip(snapshot.alerts, remedies, strict=False)):
             line = alert_line(alert)
-            # The worst is never cut short before its place in the file.
+            # The first alert wraps, so that its file and line are not cut off.
             parts = [line] if index else wrap(line, width - width_of(remedy) - 2)[:3]
             rows += [(spread(p, [] if i else remedy, width), alert) for i, p in enumerate(parts)]
         if (more := len(snapshot.alerts) - len(remedies)) > 0:

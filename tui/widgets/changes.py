@@ -45,9 +45,9 @@ def _change(change: Change, owner: str | None) -> Block:
     sign, tone = _ACTIONS[change.action]
     shape = kind_of(change.type)
     kind = shape.singular
-    # Of a whole entity, these say only what its name does.
+    # For an added or removed entity, these fields only repeat its name.
     said = () if change.action == "update" else ("name", "target", shape.name, *shape.references)
-    # Tuples, which the garbage collector learns to pass over.
+    # Tuples, because the garbage collector stops tracking them.
     whose = f"  [{change.k8s_object or owner}]" if change.k8s_object or owner else ""
     lines: list[Line] = [((f"{sign} {kind} ", tone), (change.title, "bold"), (whose, "info"))]
     for field in change.fields_for_people:
@@ -85,7 +85,7 @@ def _blocks(sets: Sequence[ChangeSet], others: Sequence[Others]) -> Iterator[Blo
     if others and not sets:
         yield None, [[("= no differences in what kongtui owns", "bold")]]
     for group in others:
-        yield None, [[], [(f"Others own {len(group):,} more, which were not compared", "bold")]]
+        yield None, [[], [(f"Not compared: {len(group):,} more that kongtui does not own", "bold")]]
         for other in group:
             text = f"{kind_of(other.type).singular} {other.name}"
             yield f"{text} {other.owner}", [((f"  {text}", ""), (f"  [{other.owner}]", "dim"))]

@@ -9,15 +9,18 @@ HEALTH: dict[Health, tuple[Span, str]] = {
     "unreachable": (("✗", "bad"), "It does not answer."),
     "unauthorized": (("✗", "bad"), "It refuses kongtui's credentials."),
     "not-ready": (("○", "warn"), "It answers but has no config, or its pod is unready."),
-    "degraded": (("▲", "warn"), "Its database or control plane is out of reach, or polls fail."),
+    "degraded": (
+        ("▲", "warn"),
+        "It cannot reach its database or control plane, or some polls fail.",
+    ),
     "healthy": (("●", "good"), "It answers and has a config."),
 }
 SYNC: dict[Sync, tuple[Tone, str]] = {
     "empty": ("bad", "It has no config."),
-    "drifted": ("bad", "Someone else changed its config."),
+    "drifted": ("bad", "Its config was changed outside kongtui."),
     "unknown": ("dim", "What it runs cannot be read now."),
-    "pending": ("warn", "It is on an earlier revision, or on the file that it booted from."),
-    "fallback": ("warn", "It is on a valid revision, because the newest one is bad."),
+    "pending": ("warn", "It runs an earlier revision, or the file that it started with."),
+    "fallback": ("warn", "It runs an earlier, valid revision, because it cannot have the newest."),
     "in-sync": ("good", "It runs what it should."),
 }
 NOTHING: Line = [("–", "dim")]  # noqa: RUF001
@@ -28,7 +31,7 @@ def known(value: str | None, tone: Tone = "") -> Line:
 
 
 def health(gateway: GatewayView, now: float | None = None) -> Line:
-    """With `now`, it says for how long a gateway has been unwell."""
+    """With `now`, it says for how long a gateway has been unhealthy."""
     if gateway.waiting:
         return [("◌ connecting", "dim")]
     if gateway.stale and gateway.health == "healthy":

@@ -70,7 +70,7 @@ class Rows(ScrollView, Titled, Generic[T], can_focus=False, inherit_bindings=Fal
         return max(1, self.size.height - self.HEADING_LINES)
 
     def show(self, items: Sequence[T], notice: Sequence[Line] = ()) -> None:
-        """`notice` stands in for an empty list. An untouched cursor stays on the first item."""
+        """`notice` is shown if the list is empty. An untouched cursor stays on the first item."""
         was, identify = self.current, self._identify
         self.items, self._notice = items, notice
         cursor = self.cursor = max(0, min(self.cursor, len(items) - 1))
@@ -117,7 +117,7 @@ class Rows(ScrollView, Titled, Generic[T], can_focus=False, inherit_bindings=Fal
         return [self._draw(item) for item in items]
 
     def repaint(self) -> None:
-        """The items in view may read differently now."""
+        """Draw the items in view again. Their text may have changed."""
         self._made_for = None
         self._paint()
 

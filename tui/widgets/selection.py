@@ -1,4 +1,4 @@
-"""Why the gateway under the cursor is as it is."""
+"""The state of the gateway under the cursor, and its cause."""
 
 from collections.abc import Sequence
 
@@ -24,7 +24,7 @@ def _findings(gateway: GatewayView, snapshot: Snapshot, most: int) -> list[Line]
 
 
 def explain(gateway: GatewayView, snapshot: Snapshot, findings: int = 1) -> list[Line]:
-    """Why it is as it is, and what to do about it."""
+    """The cause of its state, and what to do about it."""
     lines: list[Line] = []
     if gateway.waiting:
         return words.loading("Waiting for its first answer")
@@ -43,7 +43,7 @@ def explain(gateway: GatewayView, snapshot: Snapshot, findings: int = 1) -> list
 
 class Selection(Prose):
     def draw(self, gateways: Sequence[GatewayView], snapshot: Snapshot, keys: Line) -> None:
-        """Gateways of one group are in one state, so the first speaks for all."""
+        """All gateways of a group are in the same state, so only the first is described."""
         self.name_as(words.some([gateway.name for gateway in gateways], 2))
         if not gateways:
             self.show([])

@@ -26,7 +26,7 @@ class Column(Generic[T]):
     """Left out while no line in view has anything in it."""
     keep: Literal["start", "end"] = "start"
     prose: bool = False
-    """It makes do with the room that the others leave; `least` is what it asks them for."""
+    """It gets the width that the other columns leave. They try to leave `least`."""
 
 
 @dataclass
@@ -47,7 +47,7 @@ class Table(Rows[T]):
         self._edges: list[tuple[int, str]] = []
 
     def remeasure(self) -> None:
-        """Columns only grow, so that they hold still. This lets them shrink."""
+        """Columns only grow, so that they do not jump. This lets them shrink."""
         self._widest.clear()
         self.repaint()
 

@@ -72,7 +72,7 @@ async def test_a_controller_refuses_writes_until_it_is_paused_by_typed_text(fold
             await ui.press(*"outage", "enter")
             await ui.see("upstream targets freeze", "in context test")
             await ui.press("y", "enter")
-            await ui.see("That is not it")
+            await ui.see("That does not match")
             assert replicas() == 1
             await ui.press("backspace", *f"{kube.namespace}/kong", "enter")
             await ui.wait(lambda: replicas() == 0)

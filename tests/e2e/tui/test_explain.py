@@ -38,7 +38,7 @@ async def test_an_exposure_is_typed_out_and_explain_offers_its_revert(folder):
         await ui.press("escape", "y")
         await ui.see("Type expose")
         await ui.press("y", "enter")
-        await ui.see("That is not it")
+        await ui.see("That does not match")
         assert len(server.gateway.tables["plugins"]) == 1
         await ui.press("backspace", *"expose", "enter")
         await ui.see("enter fleet")

@@ -1,4 +1,4 @@
-"""A source and live sync stay with the fleet that they were given for."""
+"""A source and auto-sync stay with the fleet that they were given for."""
 
 from dataclasses import replace
 

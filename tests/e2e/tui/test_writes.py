@@ -71,7 +71,7 @@ async def test_a_plan_that_a_push_has_overtaken_is_closed_until_it_is_made_again
         await ui.press("r")
         await ui.see("Revert to r1", "y yes")
         (folder / "kong.yaml").write_text(GOOD.replace("[/orders]", "[/third]"))
-        await ui.see("has landed since this plan was made: ctrl+r")
+        await ui.see("after this plan was made. ctrl+r")
         await ui.press("y", "ctrl+r")
         await ui.see("Revert to r2: write to 2 of 2")
         assert writes(ui) == [3, 3]
@@ -95,7 +95,7 @@ async def test_a_mass_delete_needs_typed_text(folder):
         await ui.press("p")
         await ui.see("would delete 9 of 10 routes", "y yes")
         await ui.press("y", "y", "enter")
-        await ui.see("That is not it", "fleet shop")
+        await ui.see("That does not match", "fleet shop")
         assert writes(ui) == [0]
         await ui.press("backspace", *"delete", "enter")
         await ui.see("enter fleet")

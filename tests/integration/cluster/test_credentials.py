@@ -195,7 +195,11 @@ async def test_a_server_that_fails_says_how(kube, connect):
             (None, stranger, "is not trusted"),
             (None, {"tls-server-name": "other.test"}, "is not trusted: Hostname mismatch"),
             (None, {"server": f"https://127.0.0.1:{free_ports(1)[0]}"}, "connection refused"),
-            (None, {"server": f"http://127.0.0.1:{port}"}, "does not answer as Kubernetes does"),
+            (
+                None,
+                {"server": f"http://127.0.0.1:{port}"},
+                "does not answer like a Kubernetes API server",
+            ),
         ):
             with pytest.raises(Unreachable, match=words) as caught:
                 await connect(kubeconfig=kube.kubeconfig(user, cluster=cluster))

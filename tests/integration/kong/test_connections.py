@@ -93,9 +93,9 @@ async def test_each_way_to_end_a_reply(answer, hang_up, opened, piece):
 @pytest.mark.parametrize(
     ("answer", "said"),
     [
-        (OK + b"Content-Length: 9\r\n\r\n{}", "before its answer was whole"),
-        (OK + b"Transfer-Encoding: chunked\r\n\r\n2\r\n{}\r\n", "before its answer was whole"),
-        (OK + b"Content-Le", "before its answer was whole"),
+        (OK + b"Content-Length: 9\r\n\r\n{}", "before the answer was complete"),
+        (OK + b"Transfer-Encoding: chunked\r\n\r\n2\r\n{}\r\n", "before the answer was complete"),
+        (OK + b"Content-Le", "before the answer was complete"),
         (b"SSH-2.0-OpenSSH\r\n", "not HTTP"),
         (b"HTTP/1.1 101 Go\r\nConnection: upgrade\r\nUpgrade: x\r\n\r\n", "not HTTP"),
         (OK + b"A: b\r\n" * 100_000, "headers are too long"),
