@@ -2,7 +2,7 @@
 
 
 class KongtuiError(Exception):
-    """It ran and the answer is bad. Subclasses name the other exit codes."""
+    """The command ran and found a problem. Subclasses name the other exit codes."""
 
     exit_code = 1
 

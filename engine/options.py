@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
+from engine.fleet import Target
+
 
 @dataclass(frozen=True)
 class AdminOptions:
@@ -94,6 +96,8 @@ class KnownFleet:
 class Options:
     state_dir: Path
     urls: tuple[str, ...] = field(default=(), repr=False)
+    targets: tuple[Target, ...] = field(default=(), repr=False)
+    """The gateways at `urls`, if more is known than their addresses. The demo names its pods."""
     admin: AdminOptions = AdminOptions()
     cluster: ClusterOptions = ClusterOptions()
     rollout: RolloutOptions = RolloutOptions()

@@ -52,7 +52,7 @@ def _known(
     entry, typed = settings.fleets[name], context.params
 
     def options() -> Options:
-        """Of what was typed, only what holds for any fleet. A token or a source does not."""
+        """Takes only the typed options that suit any fleet: not a token, and not a source."""
         given = {key: _unset(value) for key, value in typed.items() if key != "bake"}
         own = entry_values(settings, name, context, context.find_root().command)
         given |= {key: typed[key] for key in _FOR_ANY_FLEET} | own
@@ -155,7 +155,7 @@ def _admin(given: Values) -> AdminOptions:
     cert, key = inline_or_file("tls-client-cert"), inline_or_file("tls-client-key")
     if bool(cert) != bool(key):
         raise click.UsageError("A client certificate and its key must be given together.")
-    # As in the controller, commas part headers; one that starts no new header is part of a value.
+    # As in the controller, commas separate headers. Other commas belong to a value.
     parts = [p for text in given["kong_admin_header"] for p in re.split(r",(?=\s*[\w-]+:)", text)]
     return AdminOptions(
         token=token,

@@ -1,4 +1,4 @@
-"""The real engine and console on a simulated fleet, with mishaps to try."""
+"""The real engine and console on a simulated fleet, with incidents to try."""
 
 import asyncio
 import math
@@ -10,11 +10,12 @@ import time
 from collections.abc import AsyncIterator, Callable, Coroutine, Iterator
 from contextlib import AsyncExitStack, asynccontextmanager, chdir, contextmanager
 from dataclasses import replace
-from itertools import cycle, islice
+from itertools import cycle
 from pathlib import Path
 from typing import Any
 
 from engine.errors import BadInput
+from engine.fleet import Target
 from engine.options import AdminOptions, ClusterOptions, Options, RolloutOptions
 from engine.simulator.gateway import Database, Gateway
 from engine.simulator.proxy import DEAD_PORT
@@ -25,12 +26,14 @@ from tui.loop_thread import LoopThread
 
 PROFILES = ("3.9", "3.4", "3.9-postgres", "3.9", "2.8")
 MOST_DATABASE_NODES = 3
+POD_LETTERS = "bcdfghjklmnpqrstvwxz2456789"
+"""Those that Kubernetes makes names from."""
 DOWN_SECONDS = 3
 BAKE_SECONDS = 2.0
 POLLS_A_SECOND = 300
 REQUESTS_EACH = 150
 REQUESTS_IN_ALL = 1000
-"""A second, for one gateway and for the fleet."""
+"""Requests a second, for one gateway and for the whole fleet."""
 API_KEY = "demo-mobile-key"
 CLIENTS = {
     ("/orders", API_KEY): 40,
@@ -111,27 +114,37 @@ BY_HAND = {
 }
 
 
+def _pod_names(count: int) -> list[str]:
+    """The last part of each pod's name. They are the same in every run, and no two are alike."""
+    chance, names = random.Random(0), dict[str, None]()
+    while len(names) < count:
+        names["".join(chance.choices(POD_LETTERS, k=5))] = None
+    return list(names)
+
+
 def _gateways(count: int) -> Iterator[Gateway]:
     database, nodes = Database(), 0
-    for profile in islice(cycle(PROFILES), count):
+    for profile, pod in zip(cycle(PROFILES), _pod_names(count)):
         if profile.endswith("-postgres") and nodes < MOST_DATABASE_NODES:
             nodes += 1
-            yield Gateway(profile, database=database)
+            gateway = Gateway(profile, database=database)
         else:
             gateway = Gateway(profile.removesuffix("-postgres"))
             gateway.load_time = 0.3
-            yield gateway
+        replica_set = "".join(random.Random(gateway.profile).choices(POD_LETTERS, k=9))
+        gateway.hostname = f"kong-{replica_set}-{pod}"
+        yield gateway
 
 
 async def _traffic(gateways: list[Gateway]) -> None:
     """Clients come in waves. Each request meets the gateway's real config."""
-    chance, owed = random.Random(0), [0.0] * len(gateways)
+    chance, due = random.Random(0), [0.0] * len(gateways)
     usual = min(REQUESTS_EACH, REQUESTS_IN_ALL / len(gateways))
     tick = max(0.1, len(gateways) / 1000)
     while True:
         for index, gateway in enumerate(gateways):
-            owed[index] += usual * tick * (1 + 0.3 * math.sin(time.time() / 3 + index))
-            requests, owed[index] = divmod(owed[index], 1)
+            due[index] += usual * tick * (1 + 0.3 * math.sin(time.time() / 3 + index))
+            requests, due[index] = divmod(due[index], 1)
             for path, key in chance.choices(list(CLIENTS), list(CLIENTS.values()), k=int(requests)):
                 await gateway.handle("proxy", "GET", path, {"apikey": key})
         await asyncio.sleep(tick)
@@ -154,9 +167,9 @@ def _backends(gateway: Gateway, down: set[str]) -> Callable[[Row], tuple[int, in
 @asynccontextmanager
 async def _fleet(count: int, down: set[str]) -> AsyncIterator[list[Server]]:
     # Each gateway has three listeners, and both ends of the console's connection are here too.
-    needed, allowed = 6 * count + 100, resource.getrlimit(resource.RLIMIT_NOFILE)[0]
-    if needed > allowed != resource.RLIM_INFINITY:
-        message = f"{count} gateways need {needed} open files, and only {allowed} are allowed."
+    needed, alldue = 6 * count + 100, resource.getrlimit(resource.RLIMIT_NOFILE)[0]
+    if needed > alldue != resource.RLIM_INFINITY:
+        message = f"{count} gateways need {needed} open files, and only {alldue} are alldue."
         raise BadInput(message, "Ask for fewer gateways, or raise `ulimit -n`.")
     async with AsyncExitStack() as stack:
         servers = [await stack.enter_async_context(Server(g)) for g in _gateways(count)]
@@ -167,8 +180,8 @@ async def _fleet(count: int, down: set[str]) -> AsyncIterator[list[Server]]:
         yield servers
 
 
-class _Mishaps:
-    """Each does only what a colleague or a cluster might, and leaves the rest to the engine."""
+class _Incidents:
+    """Each one does what a colleague or a cluster might do. The engine reacts as it always does."""
 
     def __init__(self, servers: list[Server], source: Path, down: set[str]) -> None:
         self._down = down
@@ -180,17 +193,17 @@ class _Mishaps:
 
     def actions(self, thread: LoopThread) -> list[DemoAction]:
         def action(
-            key: str, label: str, tooltip: str, mishap: Callable[[], Coroutine[Any, Any, str]]
+            key: str, label: str, tooltip: str, incident: Callable[[], Coroutine[Any, Any, str]]
         ) -> DemoAction:
-            return DemoAction(key, label, tooltip, lambda: thread.run(mishap()))
+            return DemoAction(key, label, tooltip, lambda: thread.run(incident()))
 
         return [
             action("1", "typo", "Break the source with a typo.", self.typo),
             action("2", "bad change", "Make a wrong change that Kong accepts.", self.wrong),
-            action("3", "conflict", "Use a field that older versions lack.", self.conflict),
+            action("3", "conflict", "Use a field that older versions do not have.", self.conflict),
             action("4", "restart", "Restart a gateway, which loses its config.", self.restart),
-            action("5", "drift", "Change a gateway behind kongtui's back.", self.drift),
-            action("6", "good change", "Mend the source, with a sound change.", self.good),
+            action("5", "drift", "Change a gateway outside kongtui.", self.drift),
+            action("6", "good change", "Fix the source, and make a good change.", self.good),
             action("7", "dead port", "Point a service at a closed port.", self.dead_port),
             action("8", "backend", "Make a backend fail, or recover.", self.backend),
             action("9", "open a route", "Add a route that gets around key-auth.", self.expose),
@@ -204,7 +217,7 @@ class _Mishaps:
 
     async def typo(self) -> str:
         self._edit("key_names:", "key_nmaes:")
-        return "kong.yaml now has a typo. No gateway gets it. 6 mends the file."
+        return "kong.yaml now has a typo. No gateway gets it. 6 fixes the file."
 
     async def wrong(self) -> str:
         self._edit("paths: [/orders]", "paths: [/odrers]")
@@ -226,12 +239,12 @@ class _Mishaps:
 
     async def conflict(self) -> str:
         self._edit("key_names: [apikey]", "key_names: [apikey]\n              realm: shop")
-        return "key-auth now has a realm, which Kong 3.4 and 2.8 lack. c shows the conflict."
+        return "key-auth now has a realm, which is unknown to Kong 3.4 and 2.8. c shows it."
 
     async def good(self) -> str:
         self._text = CONFIG.replace("        path_handling: v1\n", "")
         self._edit()
-        return f"kong.yaml is sound, with a rate limit of {self._limit}. R shows the rollout."
+        return f"kong.yaml is correct now, with a rate limit of {self._limit}. R shows the rollout."
 
     async def restart(self) -> str:
         server = next(self._dbless)
@@ -245,7 +258,7 @@ class _Mishaps:
         task = asyncio.create_task(come_back())
         self._restarts.add(task)
         task.add_done_callback(self._restarts.discard)
-        return f"{server.name} is restarting. It comes back empty in {DOWN_SECONDS} s."
+        return f"{server.gateway.hostname} is restarting. It comes back empty in {DOWN_SECONDS} s."
 
     async def drift(self) -> str:
         # The oldest version would not read this file as it is.
@@ -254,7 +267,7 @@ class _Mishaps:
         for old, new in BY_HAND.items():
             text = text.replace(old, new)
         server.gateway.load(text.encode())
-        return f"Someone changed {server.name} by hand. d shows it; p mends it."
+        return f"Someone changed {server.gateway.hostname} by hand. d shows the diff. p fixes it."
 
 
 @contextmanager
@@ -275,6 +288,7 @@ def demo_fleet(count: int, options: Options) -> Iterator[tuple[Options, list[Dem
                 state_dir=Path(folder, "state"),
                 state="local",
                 urls=tuple(server.url for server in servers),
+                targets=tuple(Target(server.gateway.hostname, server.url) for server in servers),
                 admin=AdminOptions(),
                 cluster=ClusterOptions(),
                 rollout=replace(rollout, deny=("exposed",)),
@@ -283,7 +297,7 @@ def demo_fleet(count: int, options: Options) -> Iterator[tuple[Options, list[Dem
                 interval=max(options.interval, count / POLLS_A_SECOND),
                 sync=not options.read_only,
             )
-            yield reaching, _Mishaps(servers, source, down).actions(thread)
+            yield reaching, _Incidents(servers, source, down).actions(thread)
         finally:
             thread.submit(stack.aclose()).result()
             thread.stop()

@@ -50,8 +50,8 @@ _INTRODUCTION = """\
 available now; press it to see why.
 
 A push, a revert or an edit shows its plan first, and `y` confirms it. After that first write, or
-with `--sync`, the console also fills empty gateways by itself.
-Deleting much of a config, or pausing the Ingress Controller, takes typed text.
+with `--sync`, the console also refills empty gateways automatically.
+To delete much of a config, or to pause the Ingress Controller, you must type a word to confirm.
 
 With the mouse, click a line to select it, double-click to open it, click a column's title to sort
 the fleet, and click an alert or a key to run it. Copying needs a terminal that allows OSC 52.

@@ -1,4 +1,4 @@
-"""The console's line to the engine, which lives on a thread of its own."""
+"""The console's connection to the engine, which runs on its own thread."""
 
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
@@ -132,7 +132,7 @@ class Link:
         try:
             yield lambda: self._thread.run(rows())
         finally:
-            if self._overview is overview:  # Or else `close` has seen to it.
+            if self._overview is overview:  # Otherwise `close` has closed it.
                 self._thread.submit(overview.close())
 
     def close(self) -> None:
@@ -144,7 +144,7 @@ class Link:
                 if part:
                     await part.close()
 
-        # An unfinished rollout is on record, so there is no need to outwait a hung gateway.
+        # An unfinished rollout is on record, so there is no need to wait for a hung gateway.
         with suppress(TimeoutError):
             self._thread.submit(there()).result(CLOSING_SECONDS)
         self._thread.stop()

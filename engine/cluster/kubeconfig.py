@@ -101,7 +101,9 @@ class Kubeconfig:
     def _entry(self, context: str, kind: str, entries: dict[str, Entry]) -> Entry:
         name = str(self.contexts[context].get(kind, ""))
         if name not in entries:
-            raise BadInput(f"Context {context} names {kind} {name!r}, which {self} lacks.", _CHECK)
+            raise BadInput(
+                f"Context {context} names {kind} {name!r}, which is not in {self}.", _CHECK
+            )
         return entries[name]
 
 

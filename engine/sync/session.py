@@ -49,7 +49,7 @@ class Session:
             if options.state == "cluster":
                 hint = "Find the gateways through a kubeconfig, or use --state local."
                 raise BadInput("--state cluster needs a fleet in Kubernetes.", hint)
-            targets = url_targets(options.urls)
+            targets = options.targets or url_targets(options.urls)
             names = [target.name for target in targets]
             name = await asyncio.to_thread(fleet_of, options.state_dir, names, options.fleet)
             self._by_url = Fleet(name, name, targets)

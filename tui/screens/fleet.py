@@ -1,4 +1,4 @@
-"""The first screen: whether all is well, which gateway is the odd one, why, and what mends it."""
+"""The first screen: whether all is well, which gateway differs, why, and which key fixes it."""
 
 from textual.app import ComposeResult
 from textual.binding import Binding
@@ -32,7 +32,7 @@ from tui.widgets.table import TitleClicked
 
 _NEED_A_GATEWAY = ("open", "diff", "browse", "mark")
 
-_MENDS = {"drifted": ("diff", "push"), "pending": ("diff", "push"), "empty": ("push",)}
+_FIXES = {"drifted": ("diff", "push"), "pending": ("diff", "push"), "empty": ("push",)}
 
 
 class FleetScreen(OperatingPage):
@@ -48,7 +48,7 @@ class FleetScreen(OperatingPage):
         key("b", "browse", "browse", "Look through the gateway's config.", show=True),
         key("e", "events", "events", "Read the event log.", show=True),
         key("U", "upstream_targets", "targets", "List upstream targets, and drain one.", show=True),
-        key("S", "certificates", "certificates", "List the certificates, and when they end."),
+        key("S", "certificates", "certificates", "List the certificates, and when they expire."),
         key("E", "overrides", "overrides", "List the edits that override the source.", show=True),
         key("D", "source_diff", "source diff", "Show what a push of the source would change."),
         key("R", "rollout", "rollout", "Watch or steer the newest rollout."),
@@ -94,8 +94,8 @@ class FleetScreen(OperatingPage):
         alerts = snapshot.alerts[: room + (len(snapshot.alerts) == room + 1)]
         self._banner.draw(snapshot, [self._remedy(alert) for alert in alerts])
         row = table.current
-        mends = _MENDS.get(row.gateway.sync, ()) if row and row.gateway.writable else ()
-        keys = join(self._key_for(action, action) for action in mends)
+        fixes = _FIXES.get(row.gateway.sync, ()) if row and row.gateway.writable else ()
+        keys = join(self._key_for(action, action) for action in fixes)
         self._selection.draw(row.members if row else (), snapshot, keys)
         # A small fleet leaves its room to the log.
         table.styles.max_height = max(len(snapshot.gateways), 4) + 4
@@ -137,8 +137,6 @@ class FleetScreen(OperatingPage):
             return "No gateway is selected."
         if action == "source_diff" and not snapshot.source:
             return "There is no source. Start kongtui with -f to give one."
-        if action == "rollout" and not snapshot.rollout:
-            return "Nothing has been rolled out from this console."
         if action == "controller" and not snapshot.fleet.controller:
             return "No controller manages this fleet."
         if action == "allow" and not any(alert.remedy == "secret" for alert in snapshot.alerts):
@@ -146,7 +144,7 @@ class FleetScreen(OperatingPage):
         if action in ("switch", "allow") and self.app.rolling_out:
             return "A rollout is under way."
         if action == "switch" and not snapshot.fleet.context and not self.app.options.known:
-            return "These gateways were not found through a kubeconfig, so there are no others."
+            return "These gateways were given by URL, so there is no other fleet to choose."
         if action == "reverse" and not self._table.sorted_by:
             return "Choose a column with o first."
         return super().why_not(action)
@@ -254,7 +252,7 @@ class FleetScreen(OperatingPage):
         await self.app.push_screen(ControllerScreen())
 
     async def action_alerts(self) -> None:
-        await self.app.push_screen(AlertsScreen(self.mend))
+        await self.app.push_screen(AlertsScreen(self.follow_remedy))
 
     async def action_overview(self) -> None:
         await self.app.push_screen(OverviewScreen())
@@ -278,9 +276,9 @@ class FleetScreen(OperatingPage):
         await app.push_screen(question, lambda yes: app.attempt(allow()) if yes else None)
 
     def on_alert_clicked(self, event: AlertClicked) -> None:
-        self.app.call_later(self.mend, event.alert)
+        self.app.call_later(self.follow_remedy, event.alert)
 
-    async def mend(self, alert: Alert | None) -> None:
+    async def follow_remedy(self, alert: Alert | None) -> None:
         """Do what an alert suggests, for the gateway that it names."""
         if alert is None or alert.remedy is None:
             await self.action_alerts()

@@ -67,7 +67,13 @@ class HistoryScreen(OperatingPage):
     TITLE = "History"
     BINDINGS = keymap(
         key("enter,r", "open", "revert to this", "Plan a revert to the revision.", show=True),
-        key("tab", "basis", "other diff", "Diff against now, or the one before.", show=True),
+        key(
+            "tab",
+            "other_diff",
+            "other diff",
+            "Diff with what runs now, or with the revision before.",
+            show=True,
+        ),
         key("b", "browse", "browse", "Look through the revision's config.", show=True),
         *SIDE_KEYS,
     )
@@ -75,7 +81,7 @@ class HistoryScreen(OperatingPage):
     def __init__(self, gateways: tuple[str, ...] = ()) -> None:
         super().__init__()
         self._gateways = gateways
-        self._runners: Counter[int | None] = Counter()
+        self._gateways_on: Counter[int | None] = Counter()
         self._against_now = True
         self._compared: object = None
         self._search = Search(self)
@@ -86,7 +92,7 @@ class HistoryScreen(OperatingPage):
             Column("REV", lambda r: [(f"r{r.number}", "bold")]),
             Column("OUTCOME", lambda r: words.said(_OUTCOMES[r.outcome], r.outcome)),
             Column("AGE", lambda r: [(words.span_of(self.snapshot.time - r.time), "dim")]),
-            Column("NOW", self._standing),
+            Column("NOW", self._use_now),
             Column("ENTITIES", lambda r: [(f"{r.entities:,}", "dim")], spare=1),
             Column("BY", lambda r: [(r.author, "dim")], spare=2),
             Column("ABOUT", _summary, least=48 if by_object else 32, prose=True),
@@ -101,8 +107,8 @@ class HistoryScreen(OperatingPage):
                 yield self._about
             yield self._changes
 
-    def _standing(self, revision: Revision) -> Line:
-        running, snapshot = self._runners[revision.number], self.snapshot
+    def _use_now(self, revision: Revision) -> Line:
+        running, snapshot = self._gateways_on[revision.number], self.snapshot
         parts: list[Line] = [[(f"● on {running:,}", "good")]] if running else []
         for name, holder in (("wanted", snapshot.wanted), ("last valid", snapshot.last_valid)):
             parts += [[(name, "info")]] if holder and holder.number == revision.number else []
@@ -110,7 +116,7 @@ class HistoryScreen(OperatingPage):
 
     def draw(self) -> None:
         snapshot = self.snapshot
-        self._runners = Counter(gateway.revision for gateway in snapshot.gateways)
+        self._gateways_on = Counter(gateway.revision for gateway in snapshot.gateways)
         self._summarise()
         keeps = self._search.prepared()
         shown = [r for r in snapshot.revisions if keeps(r.time, _searchable(r), r.number)]
@@ -129,12 +135,12 @@ class HistoryScreen(OperatingPage):
 
     def _summarise(self) -> None:
         """A second's worth at a time, newest first. They come back with the next snapshot."""
-        lacking = [r for r in self.snapshot.revisions if r.digest and not r.summary]
-        if lacking and [r.number for r in lacking] != self._summarised:
-            self._summarised, link = [r.number for r in lacking], self.app.link
+        missing = [r for r in self.snapshot.revisions if r.digest and not r.summary]
+        if missing and [r.number for r in missing] != self._summarised:
+            self._summarised, link = [r.number for r in missing], self.app.link
             self.fetch(
                 "summaries",
-                lambda: link.ask(lambda engine: engine.inspector.changelog.summarised(lacking, 1)),
+                lambda: link.ask(lambda engine: engine.inspector.changelog.summarised(missing, 1)),
                 lambda _: None,
             )
 
@@ -168,7 +174,7 @@ class HistoryScreen(OperatingPage):
     def copied(self) -> str:
         return self._changes.text()
 
-    def action_basis(self) -> None:
+    def action_other_diff(self) -> None:
         self._against_now = not self._against_now
         self.update()
 

@@ -110,7 +110,7 @@ class OpeningScreen(Page):
                 self.app.leave_for(choice)
 
         if unbound and options.sync:
-            title = f"Which fleet gets live sync of {', '.join(options.sources) or 'its revision'}?"
+            title = f"Which fleet gets auto-sync of {', '.join(options.sources) or 'its revision'}?"
         elif unbound and options.sources:
             title = f"Which fleet is {', '.join(options.sources)} for?"
         await self.app.push_screen(Chooser(title, choices), chosen)

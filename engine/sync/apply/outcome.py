@@ -30,9 +30,13 @@ def outcome_of(plan: Plan, revision: Revision, rollout: Rollout) -> Outcome:
         name, summary = "rejected", f"{label} was rejected. {progress.failure}"
     elif cut_short:
         name, summary = "stopped" if stopped else "failed", f"{label} did not land: {cut_short}"
+    elif plan.kind != "revert" and not (plan.trial or missed or progress.names("applied")):
+        everyone = "the gateway" if len(took) == 1 else "every gateway"
+        return Outcome("done", f"Nothing to do: {everyone} already runs {label}", None, took, [])
     else:
-        verb = ON_TRIAL if plan.trial else "landed"
-        name, summary = "partial" if missed else "done", f"{label} {verb}"
+        done = f"Reverted to {label}" if plan.kind == "revert" else f"{label} landed"
+        name = "partial" if missed else "done"
+        summary = f"{label} {ON_TRIAL}" if plan.trial else done
     summary += f" ({progress.tally()})" if plan.steps else ""
     return Outcome(name, summary, cut_short, took, missed)
 

@@ -1,3 +1,4 @@
+import re
 import signal
 import subprocess
 import sys
@@ -19,6 +20,9 @@ async def test_a_newcomer_can_break_restart_and_roll_back(folder):
         state = options.state_dir
         async with driving(replace(options, rollout=RolloutOptions()), actions, (80, 24)) as ui:
             await ui.see("SIMULATED", "5 in sync", "postgres", "2.8.5", "path_handling")
+            for gateway in ui.app.snapshot.gateways:
+                assert re.fullmatch(r"kong-\w{9}-\w{5}", gateway.name)
+                assert gateway.name[-5:] in ui.text
             await ui.see("1 typo", "2 bad change", "3 conflict", "4 restart", "6 good change")
             await ui.wait(lambda: not ui.app.rolling_out)
             first = ui.app.snapshot.last_valid.number

@@ -50,7 +50,7 @@ async def test_the_browser_disables_a_plugin_and_puts_a_route_into_maintenance(f
         await ui.press("d")
         await ui.see("y yes")
         await ui.press("y")
-        await ui.see("This takes a guard away")
+        await ui.see("This removes protection")
         await ui.press(*"expose", "enter")
         await ui.see("enter fleet")
         await ui.press("enter")

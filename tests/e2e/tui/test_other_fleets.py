@@ -43,7 +43,7 @@ async def test_with_several_fleets_the_question_says_what_the_chosen_one_gets(fo
     kube.add_gateway("billing")
     cluster = ClusterOptions(kubeconfig=kube.kubeconfig())
     async with driving(options_for(folder, source=GOOD, sync=True, cluster=cluster)) as ui:
-        await ui.see("Which fleet gets live sync of kong.yaml?")
+        await ui.see("Which fleet gets auto-sync of kong.yaml?")
 
 
 async def test_a_push_in_a_freeze_asks_whether_the_pause_ends(folder):
