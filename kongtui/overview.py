@@ -1,8 +1,8 @@
 """`status --all-fleets`."""
 
 from engine.config.finding import errors
+from engine.sync.fleet_row import COLUMNS, FleetRow
 from engine.sync.overview import Overview
-from engine.sync.rows import COLUMNS, FleetRow
 from kongtui import shapes
 from kongtui.call import Call
 from kongtui.output import table

@@ -9,7 +9,7 @@ import yaml
 from engine.compat.shipped import dump_profile
 from engine.config.finding import Finding, errors, without, worst_first
 from engine.errors import BadInput, KongtuiError, Unreachable
-from engine.sync.session import rehearse, rehearse_running
+from engine.sync.session import check_offline, check_running_offline
 from engine.sync.words import is_stored
 from kongtui import shapes, show
 from kongtui.annotations import annotate
@@ -34,7 +34,9 @@ async def check(call: Call) -> bool:
     if against := split(call.given["against"]):
         call.spinner.show("Checking")
         given = call.session.source
-        found = await (rehearse(given, against) if given else _rehearse_fleet(call, against))
+        found = await (
+            check_offline(given, against) if given else _check_fleet_offline(call, against)
+        )
     else:
         try:
             engine = await call.survey()
@@ -61,7 +63,7 @@ async def check(call: Call) -> bool:
     return ok
 
 
-async def _rehearse_fleet(call: Call, against: Sequence[str]) -> tuple[Finding, ...]:
+async def _check_fleet_offline(call: Call, against: Sequence[str]) -> tuple[Finding, ...]:
     """Each config that the fleet runs now."""
     try:
         engine = await call.survey()
@@ -71,7 +73,7 @@ async def _rehearse_fleet(call: Call, against: Sequence[str]) -> tuple[Finding, 
     gateways = [g for g in engine.snapshot().gateways if g.writable and g.config_hash]
     found: list[Finding] = []
     for name in {g.content or g.config_hash: g.name for g in gateways}.values():
-        found += await rehearse_running(await engine.inspector.browse(name), against)
+        found += await check_running_offline(await engine.inspector.browse(name), against)
     if not gateways:
         raise BadInput("No gateway's config can be read.", "Give a config with -f.")
     return worst_first(dict.fromkeys(found))

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, TypeVar
 from engine.errors import KongtuiError, NoKubeconfig
 from engine.fleet import Fleet
 from engine.options import KnownFleet, Options
-from engine.sync.rows import FleetRow
+from engine.sync.fleet_row import FleetRow
 from engine.sync.views import Snapshot
 from tui.loop_thread import LoopThread
 

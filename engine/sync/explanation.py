@@ -72,7 +72,7 @@ class Explanation:
     subject: str
     """Whose config it is about, such as `what runs now` or `r12`."""
     answers: tuple[SharedAnswer, ...]
-    """The commonest first."""
+    """The most common first."""
     unknown: tuple[str, ...] = ()
     """Gateways whose config could not be read."""
     history: tuple[Turn, ...] | None = None

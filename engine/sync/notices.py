@@ -1,4 +1,4 @@
-"""What both faces say about a pause and a resume."""
+"""What the console and the commands say about a pause and a resume."""
 
 from collections.abc import Sequence
 

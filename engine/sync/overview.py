@@ -12,7 +12,7 @@ from engine.fleet import Fleet
 from engine.options import KnownFleet, Options
 from engine.sync import binding
 from engine.sync.engine import Engine
-from engine.sync.rows import FleetRow
+from engine.sync.fleet_row import FleetRow
 from engine.sync.session import Session
 
 _RETRY = 10.0

@@ -148,19 +148,18 @@ class Plan:
     """For a refill: the state that its gateway is in."""
     generation: int = 0
     """The state of history that it was made from. If that has moved, it is not applied."""
-    barred: Revision | None = None
+    known_bad: Revision | None = None
     """The rejected or reverted revision with this content, as known when a push was planned."""
-
-    @property
-    def denial(self) -> Refused | None:
-        return None if self.blocked else denial(self.impact, self.deny)
-
     held: tuple[Held, ...] | None = None
     """What isolation holds back of the source. None if it is not the push of a source."""
     may_isolate: bool = False
     """It has errors, and isolation was not tried."""
     files: Config | None = None
     """To be stored with the revision: which file of the source has which entity."""
+
+    @property
+    def denial(self) -> Refused | None:
+        return None if self.blocked else denial(self.impact, self.deny)
 
     @property
     def needs_resume(self) -> bool:

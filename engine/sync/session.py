@@ -13,14 +13,14 @@ from engine.options import Options
 from engine.sync import binding
 from engine.sync.engine import Engine
 from engine.sync.places import find_history
-from engine.sync.planning.offline import rehearse, rehearse_running
+from engine.sync.planning.offline import check_offline, check_running_offline
 from engine.sync.planning.preview import Preview
 from engine.sync.source import Source
 
 if TYPE_CHECKING:
     from engine.cluster.cluster import Cluster
 
-__all__ = ["Ambiguous", "Session", "rehearse", "rehearse_running"]
+__all__ = ["Ambiguous", "Session", "check_offline", "check_running_offline"]
 
 
 class Ambiguous(BadInput):
@@ -112,18 +112,18 @@ class Session:
         )
         history_name = options.fleet if named else None
 
-        def dressed(found: Fleet) -> Fleet:
+        def labelled(found: Fleet) -> Fleet:
             label, workspace = options.name or history_name, options.admin.workspace
             return replace(found, workspace=workspace, label=label, history_name=history_name)
 
-        last = fleet = dressed(fleet)
+        last = fleet = labelled(fleet)
         listed = self.fleets()
 
         def find() -> Fleet:
             nonlocal last, listed
             if (fleets := self.fleets()) is not listed:
                 found = next((f for f in fleets if f.id == fleet.id), replace(last, targets=()))
-                now, listed = dressed(found), fleets
+                now, listed = labelled(found), fleets
                 last = last if now == last else now
             return last
 

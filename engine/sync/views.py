@@ -1,4 +1,4 @@
-"""What the faces draw. Everything here is immutable, and its text is masked already."""
+"""What the console and the commands show. All of it is immutable, and masked already."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -196,7 +196,7 @@ class Alert:
 
 @dataclass(frozen=True, slots=True)
 class Delivery:
-    """How one gateway fares in a rollout."""
+    """How far one gateway is in a rollout."""
 
     name: str
     state: DeliveryState
@@ -224,7 +224,7 @@ class RolloutView:
     may_isolate: bool = False
     """A gateway refused some entities. A new plan with isolation holds them back."""
     findings: tuple[Finding, ...] = ()
-    """These three are set once it is done."""
+    """`ok`, `summary`, `may_isolate` and these are set once it is done."""
     traffic: tuple[StageTraffic, ...] = ()
 
 

@@ -86,7 +86,7 @@ def trust_any_gateway(patch):
 
 def forget_verdicts(patch):
     for module in (desired, push):
-        patch.setattr(module, "barred", lambda ledger, digest: None)
+        patch.setattr(module, "known_bad", lambda ledger, digest: None)
 
 
 def ignore_hashes(patch):

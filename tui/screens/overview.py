@@ -7,7 +7,7 @@ from functools import partial
 
 from textual.app import ComposeResult
 
-from engine.sync.rows import COLUMNS, FleetRow, Level
+from engine.sync.fleet_row import COLUMNS, FleetRow, Level
 from tui import words
 from tui.keys import key, keymap
 from tui.screens.page import Page

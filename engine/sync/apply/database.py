@@ -58,7 +58,7 @@ class DatabaseWriter:
         if refusals := errors(plan.findings):
             raise Rejected(refusals)
         database = gateway.database or ""
-        torn = database in self._journal.ledger.half_written
+        half_written = database in self._journal.ledger.half_written
         names = {database} | (self._twins(gateway) - {*self._journal.ledger.half_written})
 
         def begin(ledger: Ledger) -> None:
@@ -90,17 +90,17 @@ class DatabaseWriter:
                 )
             except SyncFailed as failure:
                 attempt.begun = bool(failure.left)
-                if not failure.left and not torn:
+                if not failure.left and not half_written:
                     with suppress(StoreError, Refused):
                         await self._journal.update_locked(end)
                 raise await self._explain(failure, config, plan.before) from None
-        if plan.writes or torn:
+        if plan.writes or half_written:
             await self._journal.update_locked(end)
         written = {ref[0] for write in plan.writes for ref in (write.ref, *write.takes)}
         await self._recorder.read_database(gateway, config, written=written)
-        # The digest is the quicker proof, but cannot foretell what Kong makes up.
-        foretold = await asyncio.to_thread(lambda: plan.after.digest)
-        as_planned = gateway.owned and gateway.owned.config.digest == foretold
+        # The digest is the quicker proof, but cannot predict what Kong makes up.
+        expected = await asyncio.to_thread(lambda: plan.after.digest)
+        as_planned = gateway.owned and gateway.owned.config.digest == expected
         config_key = gateway.config_key
         known = as_planned or await self._comparer.has(gateway, config)
         if config_key and (known or await self._is_its_look(gateway, config, plan, attempt)):

@@ -48,6 +48,6 @@ def _why_none_took(rollout: Rollout) -> str:
         for gateway in rollout.sender.configs
         if progress.state(gateway) == "failed" and progress.attempts[gateway.name].begun
     ]
-    if torn := [gateway.name for gateway in begun if gateway.has_database]:
-        return f"it is partly written to the database of {some(torn)}"
+    if half_written := [gateway.name for gateway in begun if gateway.has_database]:
+        return f"it is partly written to the database of {some(half_written)}"
     return "no gateway confirmed that it took it" if begun else "no gateway took it"

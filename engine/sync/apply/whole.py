@@ -38,7 +38,7 @@ class WholeWriter:
             except KongtuiError as error:
                 if not self._force:
                     message = f"its config could not be saved first: {error.message}"
-                    raise KongtuiError(message, "--force overwrites it all the same.") from None
+                    raise KongtuiError(message, "--force overwrites it anyway.") from None
             if await self._comparer.has(gateway, config):
                 return False
         rendered = await self._profiles.rendered(gateway, config)

@@ -156,8 +156,8 @@ def plan_outdated(write: Write, fleet: FleetState) -> Refused | None:
     return Refused(message, "Nothing was sent. Ask again, for a new plan.")
 
 
-def content_barred(write: Write, fleet: FleetState) -> Refused | None:
-    bad = write.plan.barred
+def content_known_bad(write: Write, fleet: FleetState) -> Refused | None:
+    bad = write.plan.known_bad
     if not write.unasked or not bad:
         return None
     return HeldBack(f"The source means the same as r{bad.number}, which was {bad.outcome}.")
@@ -166,8 +166,8 @@ def content_barred(write: Write, fleet: FleetState) -> Refused | None:
 def content_rejected(write: Write, fleet: FleetState) -> Refused | None:
     plan = write.plan
     digest = plan.revision.digest if plan.staged and plan.revision else None
-    bad = desired.barred(fleet.ledger, digest)
-    if not bad or plan.barred:
+    bad = desired.known_bad(fleet.ledger, digest)
+    if not bad or plan.known_bad:
         return None
     message = f"r{bad.number} has this content, and was {bad.outcome} after this plan was made."
     return Refused(message, "Nothing was sent. Push again if you still want it.")
@@ -211,7 +211,7 @@ RULES: dict[Callable[[Write, FleetState], Refused | None], tuple[Stage, ...]] = 
     unrecognised: ("start", "send"),
     denied: ("start",),
     deletes_too_much: ("start",),
-    content_barred: ("start",),
+    content_known_bad: ("start",),
     paused: ("start",),
     plan_outdated: ("start",),
     content_rejected: ("start",),

@@ -9,7 +9,7 @@ from engine.sync.decide.admission import UNRECOGNISED
 from engine.sync.decide.controller import controller_alerts
 from engine.sync.decide.held import held_alerts
 from engine.sync.decide.outlook import ending, outlook_alerts
-from engine.sync.decide.overrides import barred_source, override_alerts
+from engine.sync.decide.overrides import bad_source, override_alerts
 from engine.sync.decide.state import FleetState, SourceState
 from engine.sync.decide.traffic import traffic_alerts
 from engine.sync.views import Alert, GatewayView, Remedy, Snapshot
@@ -61,8 +61,8 @@ def _own_troubles(snapshot: Snapshot, ledger: Ledger, activity: Activity) -> Ite
     if fleet.client_secret and not activity.has_client_cert:
         text = f"The Admin API wants a client certificate, which is in Secret {fleet.client_secret}"
         yield Alert("error", text, "secret")
-    if source and source.out_of_reach:
-        yield Alert("warning", f"The source cannot be looked at: {source.out_of_reach}")
+    if source and source.unreadable:
+        yield Alert("warning", f"The source cannot be read: {source.unreadable}")
     if intent := ledger.intent:
         what = f"r{intent.revision}"
         if activity.rolling:
@@ -102,7 +102,7 @@ def _config(snapshot: Snapshot, ledger: Ledger, source: SourceState | None) -> I
         yield Alert("error", text, "conflicts", first.place)
     elif source and source.held:
         yield Alert("error", f"Auto-sync holds back: {source.held}", "push")
-    elif bad := barred_source(ledger, digest):
+    elif bad := bad_source(ledger, digest):
         text = f"The source is r{bad.number}, which was {bad.outcome}; only a push sends it again"
         yield Alert("info", text, "push")
     elif source and digest and not is_wanted and not ledger.intent:
@@ -139,9 +139,9 @@ def _gateways(snapshot: Snapshot, *, doubtful: bool, rolling: bool) -> Iterator[
         text = f"{first.name} is {state}: {first.problem}"
         if len(views) > 1:
             text = f"{count(len(views), 'gateway')} are {state}. {first.name}: {first.problem}"
-        grave = state in ("unreachable", "unauthorized", "empty")
+        serious = state in ("unreachable", "unauthorized", "empty")
         yield Alert(
-            "error" if grave else "warning", text, _remedy(snapshot, state, first), "", first.name
+            "error" if serious else "warning", text, _remedy(snapshot, state, first), "", first.name
         )
 
 

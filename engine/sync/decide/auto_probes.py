@@ -23,7 +23,7 @@ def with_auto_probes(plan: Plan, schemes: Mapping[str, Collection[str]]) -> Plan
     if not most:
         note = "--probe auto found nothing to ask that Kong answers without calling a backend."
         return replace(plan, notes=(*plan.notes, note)) if plan.writes else plan
-    notes = (note for note in plan.notes if not note.startswith("No traffic is tested"))
+    notes = (note for note in plan.notes if not note.startswith("No probe is sent"))
     note = f"Each updated gateway must pass {count(most, 'probe')} from the impact."
     return replace(plan, steps=steps, notes=(*notes, note))
 

@@ -1,7 +1,7 @@
-"""Which revision a gateway should run, and which one a revert goes to."""
+"""Which revision a gateway should run."""
 
 from collections import Counter
-from collections.abc import Collection, Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from typing import TypeVar
 
 from engine.history.ledger import Ledger, Revision
@@ -10,7 +10,7 @@ T = TypeVar("T", bound=Hashable)
 
 
 def most(values: Iterable[T]) -> T | None:
-    """The value that is commoner than any other."""
+    """The value that is more common than any other."""
     first, second, *_ = [*Counter(values).most_common(2), (None, 0), (None, 0)]
     return first[0] if first[1] > second[1] else None
 
@@ -25,7 +25,7 @@ def is_bad(revision: Revision) -> bool:
     return revision.outcome in ("rejected", "reverted")
 
 
-def barred(ledger: Ledger, digest: str | None) -> Revision | None:
+def known_bad(ledger: Ledger, digest: str | None) -> Revision | None:
     """The revision that keeps this content from being sent unasked: its last verdict, if bad."""
     judged = [r for r in ledger.with_digest(digest) if r.outcome != "observed"]
     last = max(judged, key=lambda r: r.judged, default=None)
@@ -39,7 +39,7 @@ def desired_revisions(ledger: Ledger, database: str | None) -> list[Revision]:
     earlier = sorted((r for r in ledger.revisions if r.outcome == "valid"), key=lambda r: -r.landed)
     chosen = [ledger.get(ledger.wanted), ledger.get(ledger.last_valid)]
     found: dict[str | None, Revision] = {}
-    for revision in [*chosen, *(r for r in earlier if not barred(ledger, r.digest))]:
+    for revision in [*chosen, *(r for r in earlier if not known_bad(ledger, r.digest))]:
         if revision and not is_bad(revision) and revision.fits(database):
             # What was only seen on DB-less gateways never goes into a database unasked.
             if not database or revision.outcome == "valid":
@@ -71,7 +71,7 @@ def is_earlier(ledger: Ledger, digest: str | None) -> bool:
 
 def is_familiar(ledger: Ledger, digest: str | None) -> bool:
     """Whether history knew this content when the fleet was last written to."""
-    # An attempt that was blocked wrote nothing, so it vouches for nothing.
+    # An attempt that was blocked wrote nothing, so it proves nothing.
     sent = (r.number for r in ledger.revisions if r.pushed and r.outcome != "rejected")
     written = max(sent, default=ledger.last_valid or 0)
     return any(r.pushed or r.number <= written for r in ledger.with_digest(digest))
@@ -80,72 +80,3 @@ def is_familiar(ledger: Ledger, digest: str | None) -> bool:
 def is_unfinished(revision: Revision) -> bool:
     """A trial, or a rollout that was stopped or is still under way."""
     return revision.pushed and revision.outcome == "observed" and not revision.landed
-
-
-def commonest(ledger: Ledger, running: Sequence[Revision]) -> Revision | None:
-    """What the fleet is on. In a tie it is the newest, and with nothing running, the last valid."""
-    counts = Counter(revision.number for revision in running)
-    usual = max(counts, key=lambda number: (counts[number], number), default=ledger.last_valid)
-    return ledger.get(usual)
-
-
-def failed_attempt(ledger: Ledger, running: Collection[Revision]) -> Revision | None:
-    """The newest change, if it never became the fleet's config. A trial ends once put back."""
-    for revision in reversed(ledger.revisions):
-        if revision.number <= (ledger.wanted or 0):
-            break
-        if is_unfinished(revision) and (not revision.trial or revision in running):
-            return revision
-    wanted = ledger.get(ledger.wanted)
-    return wanted if wanted and wanted.outcome == "rejected" else None
-
-
-def revert_aim(
-    ledger: Ledger, database: str | None, target: Revision | None, undone: Revision | None
-) -> Revision | None:
-    """A database goes back to what it held itself, unless a pushed revision covers it."""
-    own = own_revision(ledger, database, undone) if undone else None
-    if target and target.databases:
-        return own if undone else target if target.fits(database) else None
-    return target if target and target.pushed else own or target
-
-
-def with_head(ledger: Ledger, revision: Revision | None) -> list[Revision | None]:
-    """With the real change, if it only has other upstream targets than that."""
-    return [revision, ledger.get(revision.series) if revision else None]
-
-
-def left_behind(target: Revision, revisions: Iterable[Revision | None]) -> tuple[int, ...]:
-    """Those that a revert to `target` marks as reverted."""
-    left = {r.number for r in revisions if r and r.digest != target.digest and not is_bad(r)}
-    return tuple(sorted(left))
-
-
-def revert_choices(ledger: Ledger, current: Revision) -> list[Revision]:
-    """Where a revert from `current` may go, best first."""
-    return sorted(
-        (
-            r
-            for r in ledger.revisions
-            if r.number < current.number
-            and r.landed
-            and not r.databases
-            and not is_bad(r)
-            and not barred(ledger, r.digest)
-            and (r.series or r.number) != (current.series or current.number)
-        ),
-        key=lambda r: -r.landed,
-    )
-
-
-def own_revision(ledger: Ledger, database: str | None, before: Revision) -> Revision | None:
-    """What a database was seen to hold before that revision."""
-    own = [
-        r
-        for r in ledger.revisions
-        if database in r.databases
-        and r.number < before.number
-        and not is_bad(r)
-        and (r.series or r.number) != (before.series or before.number)
-    ]
-    return own[-1] if own else None

@@ -10,7 +10,7 @@ from engine.sync.decide import desired
 
 
 def usual(contents: Sequence[str], ledger: Ledger) -> str | None:
-    """The commonest config. In a tie it is the one that the fleet was last seen to agree on."""
+    """The most common config. In a tie it is the one that the fleet was last seen to agree on."""
     counts = Counter(contents)
     most = max(counts.values(), default=0)
 
@@ -52,7 +52,7 @@ def note_majority(
     if not revision or revision.databases or ledger.intent:
         return
     last_valid = ledger.get(ledger.last_valid)
-    if not leads and (desired.barred(ledger, digest) or revision.outcome != "observed"):
+    if not leads and (desired.known_bad(ledger, digest) or revision.outcome != "observed"):
         return
     if leads:
         if seen_again(ledger, digest, 0, ""):  # Unless another process has added it since.

@@ -9,7 +9,7 @@ from engine.config.kinds import kind_of
 from engine.config.model import Config, Entity
 from engine.config.references import target_of
 from engine.history.ledger import Ledger, Override, Revision
-from engine.sync.decide.desired import barred, is_bad
+from engine.sync.decide.desired import is_bad, known_bad
 from engine.sync.views import Alert, OverrideView
 from engine.sync.words import count, settings
 
@@ -23,15 +23,15 @@ def in_force(ledger: Ledger) -> Revision | None:
     return next((revision for revision in current if revision and not is_bad(revision)), None)
 
 
-def barred_source(ledger: Ledger, digest: str | None) -> Revision | None:
-    """As `barred`, whichever overrides were laid over this source when it was pushed.
+def bad_source(ledger: Ledger, digest: str | None) -> Revision | None:
+    """As `known_bad`, whichever overrides were laid over this source when it was pushed.
 
     A verdict on an edit says nothing of the source under it.
     """
     pushes = [r for r in ledger.revisions if digest and r.source_digest == digest]
     judged = [r for r in pushes if r.outcome != "observed" and r.origin != EDIT]
     if not judged:
-        return barred(ledger, digest)
+        return known_bad(ledger, digest)
     last = max(judged, key=lambda r: r.judged)
     now = in_force(ledger)
     if now and now.source_digest == digest and now.judged > last.judged:

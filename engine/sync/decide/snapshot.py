@@ -1,4 +1,4 @@
-"""The fleet at one moment, as the faces draw it."""
+"""The fleet at one moment, as it is shown."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -22,7 +22,7 @@ _SYNC_PROBLEMS: dict[Sync, tuple[str, str]] = {
     "empty": ("it has no config, so it answers 404", "A push fills it."),
     "drifted": ("someone changed its config", "A diff shows how, and a push repairs it."),
     "pending": ("it is not on the wanted revision", "A push brings it up to date."),
-    "fallback": ("it is on a valid revision, as the newest is bad", "Mend the source, or revert."),
+    "fallback": ("it is on a valid revision, as the newest is bad", "Fix the source, or revert."),
     "unknown": ("what it runs is not known yet", ""),
 }
 
@@ -45,7 +45,7 @@ def findings_of(
         refused = errors(rollout.findings) if rollout and rollout.revision == wanted.number else []
         if not source or (source.digest and source.digest == wanted.source_digest):
             message = f"r{wanted.number} was rejected: {wanted.problem}"
-            found += refused or [Finding("error", "rejected", message, "Mend it, or revert.")]
+            found += refused or [Finding("error", "rejected", message, "Fix it, or revert.")]
     if ledger.intent and abandoned:
         message = f"the rollout of r{ledger.intent.revision} by {ledger.intent.who} did not finish"
         hint = "Push again to finish it, or revert to undo it."
@@ -150,7 +150,7 @@ def _problem(gateway: LiveState, sync: Sync, ledger: Ledger, now: float) -> tupl
         return "it has neither an Admin API nor a Status API", "Set status_listen."
     if health == "degraded":
         if not gateway.database_reachable:
-            return "its database is out of reach", "It serves from its cache. Check PostgreSQL."
+            return "it cannot reach its database", "It serves from its cache. Check PostgreSQL."
         return "its polls fail now and then", "Check its load and the network path."
     if gateway.trouble and sync != "in-sync":
         return gateway.trouble, ""

@@ -93,7 +93,7 @@ class SourceState(Struct, frozen=True, kw_only=True):
     read: bool
     digest: str | None
     """None if it has not been read, or has errors."""
-    out_of_reach: str
+    unreadable: str
     held: str | None
     """Why live sync does not roll it out."""
     changed: bool

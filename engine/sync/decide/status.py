@@ -28,7 +28,7 @@ def sync_states(gateways: Sequence[LiveState], ledger: Ledger, *, managed: bool)
         elif wanted and not managed:
             states[name] = against_wanted(gateway, ledger)
         elif gateway.empty:
-            # A database that kongtui has no part in is not short of anything.
+            # A database that kongtui has no part in is not missing anything.
             states[name] = "in-sync" if gateway.has_database and not up else "empty"
         elif (content or gateway.hash) == usual:
             states[name] = "in-sync"

@@ -8,6 +8,7 @@ from engine.history.ledger import Intent, Ledger, Pause, Revision
 from engine.sync.decide import desired
 from engine.sync.decide.held import note_landing
 from engine.sync.decide.overrides import is_same
+from engine.sync.decide.reverting import own_revision
 from engine.sync.plan import Plan
 
 
@@ -44,7 +45,7 @@ def begin(
         ledger.wanted = ledger.wanted or ledger.last_valid
         for step in plan.steps:
             database = databases.get(step.name)
-            own = database and desired.own_revision(ledger, database, revision)
+            own = database and own_revision(ledger, database, revision)
             if database and own and not desired.desired_revisions(ledger, database):
                 ledger.pins[database] = own.number
     elif not plan.repair:

@@ -28,7 +28,7 @@ class Members:
         self._gateways: dict[str, Gateway] = {}
         self._listed: dict[str, Gateway] = {}
         self._interval: float | None = None
-        self._headway = (-1, 0.0)
+        self._last_answer = (-1, 0.0)
         self.fleet = find()
         self._settled = asyncio.Event()
         self._take(self.fleet.targets, newcomers=False)
@@ -105,10 +105,10 @@ class Members:
         if not self.settled:
             gateways, now = self._gateways.values(), asyncio.get_running_loop().time()
             waiting = [gateway for gateway in gateways if not gateway.polled]
-            if len(waiting) != self._headway[0] or any(gateway.seen for gateway in waiting):
-                self._headway = (len(waiting), now)
+            if len(waiting) != self._last_answer[0] or any(gateway.seen for gateway in waiting):
+                self._last_answer = (len(waiting), now)
             some = len(waiting) < len(gateways)
-            if not waiting or (some and now - self._headway[1] >= _QUIET):
+            if not waiting or (some and now - self._last_answer[1] >= _QUIET):
                 self._settled.set()
 
     def moved(self) -> bool:

@@ -189,7 +189,7 @@ class Gateway:
 
     @property
     def incarnation(self) -> str:
-        """With a new node id, a gateway starts with a clean slate."""
+        """With a new node id, a gateway starts with no refusal on record."""
         return f"{self.name} {self.node.id if self.node else ''}"
 
     def config_key_for(self, config_hash: str) -> str:
@@ -312,7 +312,7 @@ class Gateway:
             self._wake.set()
         now = time.time()
         self.status, self.seen = status, now
-        self._sampler.add(status, now, afresh=restarted)
+        self._sampler.add(status, now, restarted=restarted)
 
     def _start_over(self, node: Node) -> None:
         """It may be another version, or another gateway altogether, behind the same address."""

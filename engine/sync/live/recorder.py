@@ -1,4 +1,4 @@
-"""The flight recorder: a config seen on a gateway becomes a revision, read as gently as may be."""
+"""Saves each config that is seen on a gateway as a revision, with as few reads as possible."""
 
 import asyncio
 import time
@@ -6,6 +6,7 @@ from collections.abc import Collection, Sequence
 
 from msgspec.structs import replace
 
+from engine.compat.profile import Profile
 from engine.compat.render import read_back
 from engine.config.diff import same
 from engine.config.model import DEFAULT_OWNER, Config
@@ -14,7 +15,7 @@ from engine.history.journal import Journal
 from engine.history.ledger import Ledger, Revision
 from engine.kong.database.read import Converted, as_config
 from engine.kong.failures import GatewayError
-from engine.kong.tables import has_tags
+from engine.kong.tables import Tables, has_tags
 from engine.kong.whole import read_whole
 from engine.sync.decide.desired import desired_revisions
 from engine.sync.live.compare import Comparer
@@ -106,8 +107,7 @@ class Recorder:
         if last and (last.tables, last.config.owner) == (tables, owner):
             config, whole = last.config, last.whole
         else:
-            plugins = {str(row.get("name")) for row in tables.get("plugins", ())}
-            profile = await self._profiles.read(gateway, _used(tables), plugins)
+            profile = await self._profile_for(gateway, tables)
             facts = tables, profile, self._profiles.shapes
             earlier = Converted(last.tables, last.config) if last else None
             config = await asyncio.to_thread(as_config, *facts, owner, time.time(), earlier)
@@ -155,8 +155,7 @@ class Recorder:
             if gateway.config_key != config_key:
                 raise GatewayError("busy", "it changed while it was being read")
             self.gaps.note_read()
-            plugins = {str(row.get("name")) for row in tables.get("plugins", ())}
-            profile = await self._profiles.read(gateway, _used(tables), plugins)
+            profile = await self._profile_for(gateway, tables)
             shapes = self._profiles.shapes
             config = await asyncio.to_thread(read_back, tables, profile, shapes, now=time.time())
         async with self._filing:
@@ -166,6 +165,11 @@ class Recorder:
             digest = digest or (await self._file(gateway, config)).digest
             assert digest
             await self._journal.update(lambda ledger: ledger.remember(config_key, digest))
+
+    async def _profile_for(self, gateway: Gateway, tables: Tables) -> Profile:
+        types = [entity_type for entity_type, rows in tables.items() if rows]
+        plugins = {str(row.get("name")) for row in tables.get("plugins", ())}
+        return await self._profiles.read(gateway, types, plugins)
 
     async def _equal_revision(self, gateway: Gateway, config: Config) -> str | None:
         """Pods with equal content often differ in hash, and in the ids that Kong made up."""
@@ -190,7 +194,7 @@ class Recorder:
         if known and known.fits(database):
             return known
         if wanted := desired_revisions(ledger, database):
-            await journal.config_of(wanted[0])  # Brings its secrets to mind.
+            await journal.config_of(wanted[0])  # Loading it makes its secrets known.
         config = Config(config, owner=config.owner, from_env=journal.from_env)
         config = await self._secrets.noted_in(config)
         await asyncio.to_thread(lambda: config.digest)
@@ -238,8 +242,8 @@ class Recorder:
         known = self._journal.ledger.with_digest(gateway.content(self._journal.ledger))
         ours = gateway.owned.config if gateway.owned else None
         adopts = ours is None or (len(before), before.owner) != (len(ours), ours.owner)
-        torn = gateway.database in self._journal.ledger.half_written
-        if not torn and (adopts or not any(revision.pushed for revision in known)):
+        half_written = gateway.database in self._journal.ledger.half_written
+        if not half_written and (adopts or not any(revision.pushed for revision in known)):
             await self._file(gateway, before, changed=not adopts)
 
     async def note_refusal(self, gateway: Gateway, config: Config, status: int, said: str) -> None:
@@ -266,7 +270,7 @@ class Recorder:
             return None
         before = await self._journal.config(last.digest)
         if await asyncio.to_thread(lambda: same(*map(_without_targets, (before, config)))):
-            return last.series or last.number
+            return last.head
         return None
 
     async def tidy(self) -> None:
@@ -288,7 +292,3 @@ def _observed_as(ledger: Ledger, digest: str, database: str | None) -> Revision 
 
 def _without_targets(config: Config) -> Config:
     return config.with_entities(entity for entity in config if entity.type != "targets")
-
-
-def _used(tables: dict[str, list[dict[str, object]]]) -> list[str]:
-    return [entity_type for entity_type, rows in tables.items() if rows]

@@ -12,10 +12,10 @@ class Sampler:
         self._shortest = shortest
         self._counted = (0.0, 0, 0)
 
-    def add(self, status: Status, now: float, *, afresh: bool) -> None:
+    def add(self, status: Status, now: float, *, restarted: bool) -> None:
         """A rollout polls in bursts, which are too short to give a rate."""
         since, requests, polls = self._counted
-        if afresh or not since:
+        if restarted or not since:
             self._counted = (now, status.requests, 0)
         elif now - since < self._shortest:
             self._counted = (since, requests, polls + 1)

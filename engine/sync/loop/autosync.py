@@ -10,7 +10,7 @@ from engine.history.journal import Journal
 from engine.sync.apply.applier import Applier
 from engine.sync.decide import desired
 from engine.sync.decide.admission import HeldBack, Write
-from engine.sync.decide.overrides import barred_source
+from engine.sync.decide.overrides import bad_source
 from engine.sync.decide.state import SourceState
 from engine.sync.loop.following import FollowingRecord
 from engine.sync.loop.source_watch import SourceWatcher
@@ -52,7 +52,7 @@ class AutoSync:
             name=self._source.name,
             read=reading is not None,
             digest=reading.whole.digest if reading and reading.whole is not None else None,
-            out_of_reach=self.watcher.out_of_reach,
+            unreadable=self.watcher.unreadable,
             held=self._why_held(),
             changed=following and self.change() is not None,
         )
@@ -84,7 +84,7 @@ class AutoSync:
         else:
             done = (
                 bool(wanted and wanted.source_digest == config.digest and wanted.outcome == "valid")
-                or bool(barred_source(ledger, config.digest))
+                or bool(bad_source(ledger, config.digest))
                 or config.digest == self._following.handled
             )
         if done:

@@ -15,7 +15,7 @@ from engine.sync.live.fleet import Candidacy, LiveFleet
 from engine.sync.live.members import Members
 from engine.sync.live.observer import Observer
 from engine.sync.live.outlook import Outlook
-from engine.sync.loop import places
+from engine.sync.loop import override_lines
 from engine.sync.loop.autosync import AutoSync
 from engine.sync.loop.refill import Refill
 from engine.sync.plan import Plan
@@ -122,7 +122,7 @@ class Reconciler:
                 self.tasks, ready=self.members.settled and state.recognised
             )
             if (source := self.autosync.watcher.source.config) is not None:
-                places.tick(self.tasks, self.journal, source)
+                override_lines.tick(self.tasks, self.journal, source)
         if keeps and self.journal.abandoned and not rolling:
             self.tasks.start("recover", self._recover)
         if keeps and state.recognised:

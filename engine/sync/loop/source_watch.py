@@ -13,8 +13,8 @@ SETTLE = 0.75
 class SourceWatcher:
     def __init__(self, source: LatestSource) -> None:
         self.source = source
-        self.out_of_reach = ""
-        """Why a source in the cluster cannot be looked at. That is no change to it."""
+        self.unreadable = ""
+        """Why a source in the cluster cannot be read. That is not a change of it."""
 
     async def run(self, wake: asyncio.Event) -> None:
         source, loop = self.source, asyncio.get_running_loop()
@@ -27,7 +27,7 @@ class SourceWatcher:
                 if stamp != source.stamp and (not source.reading or loop.time() - since >= SETTLE):
                     await source.take_if_still(stamp)
                     wake.set()
-                self.out_of_reach = ""
+                self.unreadable = ""
             except KongtuiError as error:
-                self.out_of_reach = error.message
+                self.unreadable = error.message
             await asyncio.sleep(_LOOK_REMOTE if source.files.remote else _LOOK)

@@ -72,7 +72,7 @@ class EditPlanner:
         """Nothing is written, and nothing moves in history."""
         desired = Desired(edited.revision, edited.subject.config)
         steps = {
-            g.name: Step(g.name, "skip", "it lacks the fleet's config: push")
+            g.name: Step(g.name, "skip", "it does not have the fleet's config: push")
             for g in scope.gateways
         }
         steps |= {

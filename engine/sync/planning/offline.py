@@ -20,7 +20,7 @@ from engine.sync.source import Source
 from engine.sync.source.reading import load
 
 
-async def rehearse(source: Source, names: Sequence[str]) -> tuple[Finding, ...]:
+async def check_offline(source: Source, names: Sequence[str]) -> tuple[Finding, ...]:
     """A finding's gateways are the profiles, named as they were given."""
     profiles = [(profile_named(name), [name]) for name in dict.fromkeys(names)]
     shapes = known_shapes(profile.schemas for profile, _ in profiles)
@@ -45,7 +45,7 @@ async def rehearse(source: Source, names: Sequence[str]) -> tuple[Finding, ...]:
     return worst_first([*found, not_validated("this check is offline", tuple(names))])
 
 
-async def rehearse_running(running: Browsing, names: Sequence[str]) -> tuple[Finding, ...]:
+async def check_running_offline(running: Browsing, names: Sequence[str]) -> tuple[Finding, ...]:
     """The same for a config that was read from a gateway."""
     profiles = [(profile_named(name), [name]) for name in dict.fromkeys(names)]
     report = await asyncio.to_thread(check, running.config, profiles, now=time.time())

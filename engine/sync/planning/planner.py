@@ -91,11 +91,11 @@ class Planner:
             return plan
         # Those that have it count too, since a revert may be about to take it from them.
         meant = [g for step in plan.steps if step.desired and (g := self.members.get(step.name))]
-        barred = plan.barred or await self.pushes.barred_in_other_words(plan.config, meant)
+        known_bad = plan.known_bad or await self.pushes.bad_in_other_words(plan.config, meant)
         last_valid, guard = journal.ledger.get(journal.ledger.last_valid), None
         if last_valid and not (plan.guards or self.allow_deletes):
             guard = last_route_guard(await journal.config_of(last_valid), plan.config)
-        return replace(plan, barred=barred, findings=(*plan.findings, *filter(None, [guard])))
+        return replace(plan, known_bad=known_bad, findings=(*plan.findings, *filter(None, [guard])))
 
     async def _scope(self, gateways: Sequence[str]) -> Scope:
         if self.fleet.started:

@@ -11,7 +11,7 @@ from engine.errors import BadInput, KongtuiError
 from engine.history.journal import Journal
 from engine.history.ledger import Revision
 from engine.options import RolloutOptions
-from engine.sync.decide.desired import barred, desired_revisions, is_bad
+from engine.sync.decide.desired import desired_revisions, is_bad, known_bad
 from engine.sync.decide.guards import EMPTY_SOURCE, delete_guard
 from engine.sync.decide.overrides import is_same
 from engine.sync.decide.waves import wave_size
@@ -80,7 +80,7 @@ class PushPlanner:
         pause = None if known else ledger.fleet_pause(time.time())
         steps = scope.with_skipped(layout.steps)
         notes = []
-        if bad := barred(ledger, draft.digest):
+        if bad := known_bad(ledger, draft.digest):
             notes.append(f"This is the content of r{bad.number}, which was {bad.outcome}.")
         if last_valid and any(gateway.has_database for gateway in scope.gateways):
             if (owner := (await self._journal.config_of(last_valid)).owner) != config.owner:
@@ -106,7 +106,7 @@ class PushPlanner:
             findings=reading.findings_with([*layout.findings, *guards]),
             notes=(*notes, *scope.notes(trial=scope.narrowed and not repair)),
             staged=not known,
-            barred=bad,
+            known_bad=bad,
             trial=scope.narrowed and not repair,
             repair=repair,
             lifts=(*scope.pauses, pause) if pause else scope.pauses,
@@ -155,7 +155,7 @@ class PushPlanner:
                 layout.steps[gateway.name] = replace(step, note=note)
         return Plan(
             kind="push",
-            title=f"Push r{revision.number} to gateways that lack it",
+            title=f"Push r{revision.number} to gateways that do not have it",
             revision=revision,
             config=await self._journal.config_of(revision),
             steps=scope.with_skipped(steps | layout.steps),
@@ -167,7 +167,7 @@ class PushPlanner:
             lifts=scope.pauses,
         )
 
-    async def barred_in_other_words(
+    async def bad_in_other_words(
         self, config: Config, gateways: Sequence[Gateway]
     ) -> Revision | None:
         """Spelling out a default makes another digest, and must not bring a bad config back."""
@@ -175,7 +175,7 @@ class PushPlanner:
         builds = {gateway.node.build: gateway for gateway in gateways if gateway.node}.values()
         bad = [r for r in ledger.revisions if r.entities == len(config) and is_bad(r)]
         for revision in reversed(bad[-3:]) if builds else ():
-            if revision.digest and barred(ledger, revision.digest) == revision:
+            if revision.digest and known_bad(ledger, revision.digest) == revision:
                 alike = [await self._comparer.alike(g, revision.digest, config) for g in builds]
                 if all(alike) and (
                     revision.outcome == "reverted" or revision.digest in ledger.hashes.values()
@@ -196,11 +196,11 @@ class PushPlanner:
         if options.bake:
             notes.append(f"Each stage bakes for {options.bake:g} s.")
         if options.probes and not any(g.serves_traffic for g in gateways):
-            notes.append("No traffic is tested: a control plane has no proxy to probe.")
+            notes.append("No probe is sent: a control plane has no proxy.")
         elif options.probes:
             notes.append(f"Each updated gateway must pass {count(len(options.probes), 'probe')}.")
         else:
-            notes.append("No traffic is tested: --probe '/path=200' would do that.")
+            notes.append("No probe is sent: --probe '/path=200' would send one.")
         databases = [g.node.database for g in gateways if g.name in writes and g.node]
         if any(database and databases.count(database) > 1 for database in databases):
             notes.append("Nodes that share a database are written once, and change together.")

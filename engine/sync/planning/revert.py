@@ -11,24 +11,23 @@ from engine.config.model import Config
 from engine.errors import BadInput, KongtuiError
 from engine.history.journal import Journal
 from engine.history.ledger import Revision
-from engine.sync.decide.desired import (
-    commonest,
+from engine.sync.decide.desired import is_bad, revision_of
+from engine.sync.decide.overrides import EDIT, in_force
+from engine.sync.decide.reverting import (
     failed_attempt,
-    is_bad,
     left_behind,
+    most_run,
     own_revision,
     revert_aim,
     revert_choices,
-    revision_of,
     with_head,
 )
-from engine.sync.decide.overrides import EDIT, in_force
 from engine.sync.live.compare import Comparer
 from engine.sync.live.members import Members
 from engine.sync.live.poller import Gateway
 from engine.sync.live.secrets import Secrets
 from engine.sync.plan import Desired, Plan, Step
-from engine.sync.planning import ageing
+from engine.sync.planning import outdated
 from engine.sync.planning.overrides import revert_notes
 from engine.sync.planning.scope import Scope
 from engine.sync.planning.steps import StepPlanner
@@ -69,9 +68,9 @@ class RevertPlanner:
         }
         old = configs[target].config
         now = await journal.config_of(course.current) if course.current else old
-        warnings, keeps = ageing.age_warning(target), None
-        warnings += ageing.gap_warning(journal.ledger, target, course.current)
-        if not await asyncio.to_thread(ageing.same_targets, old, now):
+        warnings, keeps = outdated.age_warning(target), None
+        warnings += outdated.gap_warning(journal.ledger, target, course.current)
+        if not await asyncio.to_thread(outdated.same_targets, old, now):
             # Targets that an edit changed are what this revert is meant to undo.
             edited = bool(course.current and course.current.origin == EDIT)
             usual = self._members.fleet.controller is not None and not edited
@@ -81,7 +80,7 @@ class RevertPlanner:
                     r: await self._with_targets(desired, now) for r, desired in configs.items()
                 }
             else:
-                warnings += ageing.stale_targets_warning(old, now)
+                warnings += outdated.stale_targets_warning(old, now)
         sent = {gateway: configs[aim] for gateway, aim in course.aims.items()}
         layout = await self._steps.lay_out(sent, validate=False)
         lost = [f for f in errors(layout.findings) if f.rule == "hash-only"]
@@ -153,7 +152,7 @@ class RevertPlanner:
 
     async def _undoing(self, scope: Scope) -> _Course:
         ledger, running = self._journal.ledger, self._running(scope)
-        current = commonest(ledger, list(running.values()))
+        current = most_run(ledger, list(running.values()))
         # A trial's gateways are paused, and so out of the fleet's scope.
         anywhere = running if scope.narrowed else self._running()
         attempt = failed_attempt(ledger, anywhere.values())
@@ -174,7 +173,7 @@ class RevertPlanner:
         if aims and split:
             message = "There is no earlier revision: before this one, the gateways were empty."
             raise KongtuiError(
-                message, "Push a mended source, or an empty one with --allow-deletes."
+                message, "Push a fixed source, or an empty one with --allow-deletes."
             )
         if not aims:
             raise KongtuiError("There is no earlier valid revision to revert to.", _PICK)
@@ -201,7 +200,7 @@ class RevertPlanner:
             raise BadInput(message, hint)
         if not (aims := self._aims(scope, target, None)):
             raise BadInput(f"r{number} is meant for no gateway that can be written to.", _PICK)
-        current = commonest(ledger, list(self._running(scope).values()))
+        current = most_run(ledger, list(self._running(scope).values()))
         attempt = failed_attempt(ledger, self._running().values())
         heads = [current] if current and current.head == target.head else with_head(ledger, current)
         left = (attempt, *heads, ledger.get(ledger.wanted))
@@ -256,7 +255,7 @@ class RevertPlanner:
             )
 
     async def _with_targets(self, desired: Desired, now: Config) -> Desired:
-        config = await asyncio.to_thread(ageing.take_targets, desired.config, now)
+        config = await asyncio.to_thread(outdated.take_targets, desired.config, now)
         return await self._variant(desired.revision, config, "targets")
 
     async def _with_passwords(
@@ -281,6 +280,6 @@ class RevertPlanner:
             f"r{old.number} with the current {kept}" if old.number else f"{old.origin} and {kept}"
         )
         draft = await asyncio.to_thread(self._journal.draft, config, origin)
-        series = old.series or old.number
+        series = old.head
         draft = revise(draft, databases=old.databases, pushed=old.pushed, series=series)
         return Desired(revise(draft, overrides=old.overrides, base=old.base), config)

@@ -106,7 +106,7 @@ class Sides:
         else:
             on_it, config = [g for g in members if g.owned and g.empty], Config()
             if not on_it or any(gateway.content(ledger) for gateway in members):
-                raise KongtuiError("No config is commoner than the others.", "Name a gateway.")
+                raise KongtuiError("No config is more common than the others.", "Name a gateway.")
         witness = max(on_it, key=lambda gateway: (gateway.owned is not None, gateway.reachable))
         return Side("most gateways", config, None, _whole(witness), witness)
 

@@ -183,16 +183,16 @@ class StepPlanner:
         self, gateway: Gateway, desired: Desired, shared: Memo[_Difference]
     ) -> tuple[Step, _Difference | None]:
         name, config = gateway.name, desired.config
-        torn = gateway.database in self._journal.ledger.half_written
+        half_written = gateway.database in self._journal.ledger.half_written
         if gateway.has_database:  # To compare costs as much as its plan, which tells the same.
             there = gateway.content(self._journal.ledger) == config.digest
         else:
             there = await self._comparer.has(gateway, config)
-        if there and not torn:
+        if there and not half_written:
             return Step(name, "unchanged", desired=desired, config_key=gateway.config_key), None
         if gateway.has_database:
             found = await self._database_difference(gateway, config)
-            if not (torn or found.writes or errors(found.findings)):
+            if not (half_written or found.writes or errors(found.findings)):
                 return Step(name, "unchanged", desired=desired, config_key=gateway.config_key), None
             step = Step(name, "write", desired=desired, before=found.before)
             return replace(step, transition=found.transition), found

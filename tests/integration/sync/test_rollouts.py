@@ -43,7 +43,7 @@ async def test_a_canary_for_each_profile_goes_first_then_waves(bench):
 async def test_the_plan_says_when_no_traffic_is_tested(bench):
     await bench.gateways("3.9")
     plans = [await (await bench.ready(shop(), probes=p)).plan_push() for p in ((), ORDERS)]
-    assert [any("No traffic is tested" in note for note in p.notes) for p in plans] == [True, False]
+    assert [any("No probe is sent" in note for note in p.notes) for p in plans] == [True, False]
 
 
 async def test_a_config_that_fails_a_probe_reaches_only_the_canary(bench):

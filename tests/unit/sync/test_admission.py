@@ -71,7 +71,7 @@ REFUSALS = [
     (BOTH, {"unasked": True, "plan": refill()}, {"recognised": False}, "never seen"),
     (["start"], {"plan": push(findings=(GUARD,))}, {}, "would delete"),
     (["start"], {"plan": push(deny=("exposed",), impact=Impact(gaps=("large",)))}, {}, "--deny"),
-    (["start"], {"unasked": True, "plan": push(barred=REJECTED)}, {}, "same as r2"),
+    (["start"], {"unasked": True, "plan": push(known_bad=REJECTED)}, {}, "same as r2"),
     (BOTH, {}, {"ledger": ledger(pause=PAUSE)}, "paused by ana"),
     (["start"], {"resume": True}, {"ledger": ledger(pause=PAUSE)}, "paused by ana"),
     (["start"], {"plan": push(lifts=(PAUSE,)), "keep_paused": True}, {}, "gateway is paused"),
@@ -107,7 +107,7 @@ IN_A_FREEZE = {"plan": push(lifts=(PAUSE,), pause=PAUSE)}
         ("send", {"force": True}, {"fleet": MANAGED}),
         ("start", {}, {"recognised": False, "mode": "manual"}),
         ("start", {"plan": push(findings=(GUARD,)), "allow_deletes": True}, {}),
-        ("start", {"plan": push(barred=REJECTED)}, {"ledger": ledger(REJECTED)}),
+        ("start", {"plan": push(known_bad=REJECTED)}, {"ledger": ledger(REJECTED)}),
         ("start", IN_A_FREEZE | {"resume": True}, {"ledger": ledger(pause=PAUSE)}),
         ("start", IN_A_FREEZE | {"keep_paused": True}, {"ledger": ledger(pause=PAUSE)}),
         ("send", {"start": ledger(pause=PAUSE)}, {"ledger": ledger(pause=PAUSE)}),
@@ -129,6 +129,6 @@ def test_a_pause_holds_every_node_of_a_database_and_only_skips_them():
     assert admit(write("send", gateway=gateway("three")), state) is None
 
 
-@pytest.mark.parametrize("plan", [push(findings=(GUARD,)), push(barred=REJECTED)])
+@pytest.mark.parametrize("plan", [push(findings=(GUARD,)), push(known_bad=REJECTED)])
 def test_live_sync_is_told_when_another_try_will_not_help(plan):
     assert isinstance(admit(write(plan=plan, unasked=True), fleet()), HeldBack)

@@ -13,7 +13,7 @@ _OLD = 86400
 
 
 def take_targets(old: Config, now: Config) -> Config:
-    """Upstreams that are gone now keep their old targets, for want of better."""
+    """Upstreams that are gone now keep their old targets."""
     shared = old.of("upstreams").keys() & now.of("upstreams").keys()
     kept = [e for e in old if e.type != "targets" or e.fields.get("upstream") not in shared]
     taken = [e for e in now.of("targets").values() if e.fields.get("upstream") in shared]

@@ -16,7 +16,7 @@ def tick(tasks: Tasks, journal: Journal, source: Config) -> None:
     revision = in_force(journal.ledger)
     # Only where the line is missing, or two sources would take turns at moving it.
     if revision and any(not o.file and placed(o, source).file for o in revision.overrides):
-        tasks.start("places", _note, journal, source)
+        tasks.start("override lines", _note, journal, source)
 
 
 async def _note(journal: Journal, source: Config) -> None:

@@ -1,4 +1,4 @@
-"""One fleet in the overview of all, in the words that both faces show."""
+"""One fleet in the overview of all, as it is shown."""
 
 from collections import Counter
 from dataclasses import dataclass
