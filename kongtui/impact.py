@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, NoReturn
 
 import click
@@ -26,10 +26,11 @@ _LONGEST_LINE = 140
 """With these limits, the Markdown stays within the 65,536 characters of a comment on GitHub."""
 
 
-def _gateways(impact: Impact, row: summary.Row) -> str:
-    """Named only where they differ between effects."""
-    alike = all(effect.gateways == row.effect.gateways for effect in impact.effects)
-    return "" if alike else f"on {some(row.effect.gateways)}"
+def _gateways(impact: Impact, rows: Sequence[summary.Row]) -> list[str]:
+    """For each row. They are named only if some gateways with an effect do not have this one."""
+    affected = len({name for group in {e.gateways for e in impact.effects} for name in group})
+    groups = (row.effect.gateways for row in rows)
+    return [f"on {some(group)}" if 0 < len(group) < affected else "" for group in groups]
 
 
 def show(impact: Impact, most: int = ROWS_IN_A_PLAN, *, err: bool = False) -> None:
@@ -41,8 +42,8 @@ def show(impact: Impact, most: int = ROWS_IN_A_PLAN, *, err: bool = False) -> No
     widths = [
         min(50, max((len(getattr(r, n)) for r in rows), default=0)) for n in ("request", "before")
     ]
-    for row in rows:
-        notes = ", ".join(filter(None, (row.note, _gateways(impact, row))))
+    for row, where in zip(rows, _gateways(impact, rows), strict=True):
+        notes = ", ".join(filter(None, (row.note, where)))
         cells = row.label.ljust(12), row.request.ljust(widths[0]), row.before.ljust(widths[1])
         text = "  ".join((*cells, "->", row.after))
         tone = "error" if row.kind in SEVERE else ""
@@ -81,9 +82,8 @@ def _markdown(comparison: Comparison, refusal: Refused | None) -> Iterator[str]:
     rows, left_out = summary.rows(impact, _ROWS_IN_MARKDOWN)
     if rows:
         yield from ("| Kind | Example request | Before | After | |", "|---|---|---|---|---|")
-    for row in rows:
+    for row, where in zip(rows, _gateways(impact, rows), strict=True):
         kind = f"**{row.kind.upper()}**" if row.kind in SEVERE else row.kind
-        where = _gateways(impact, row)
         notes = ", ".join(filter(None, (row.note, where and _code(where))))
         cells = " | ".join(map(_code, (row.request, row.before, row.after)))
         yield f"| {kind} | {cells} | {notes} |"

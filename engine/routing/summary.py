@@ -1,7 +1,7 @@
 """An impact in words: a row for each effect, and one row for many that are alike."""
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from engine.routing.answer import Answer
 from engine.routing.effects import SEVERE, Effect, Impact, Kind, kind_of, origin_of
@@ -31,10 +31,26 @@ class Row:
         return f"! {self.kind.upper()}" if self.kind in SEVERE else f"  {self.kind}"
 
 
+def _distinct(impact: Impact) -> list[Effect]:
+    """Effects that read alike are one, though their gateways may run plugins in another order."""
+    if len({effect.gateways for effect in impact.effects}) < 2:
+        return list(impact.effects)
+    found: dict[object, Effect] = {}
+    for effect in impact.effects:
+        before, after = effect.before, effect.after
+        words = change_of(before, after), before.certain and after.certain, effect.reopens
+        key = effect.kind, effect.request, effect.routes, effect.consumers, words
+        if first := found.get(key):
+            effect = replace(first, gateways=tuple(sorted({*first.gateways, *effect.gateways})))
+        found[key] = effect
+    return list(found.values())
+
+
 def rows(impact: Impact, most: int) -> tuple[list[Row], int]:
     """The first rows, and how many effects they leave out. Each kind gets at least one."""
     groups: dict[object, list[Effect]] = {}
-    for effect in impact.effects:
+    effects = _distinct(impact)
+    for effect in effects:
         groups.setdefault((effect.kind, effect.gateways, _cause(effect)), []).append(effect)
     lines = [
         part
@@ -44,7 +60,7 @@ def rows(impact: Impact, most: int) -> tuple[list[Row], int]:
     firsts = {line[0].kind: at for at, line in reversed(list(enumerate(lines)))}
     chosen = sorted(list(dict.fromkeys([*firsts.values(), *range(most)]))[: max(most, len(firsts))])
     shown = [lines[at] for at in chosen if at < len(lines)]
-    return [row(impact, *line) for line in shown], len(impact.effects) - sum(map(len, shown))
+    return [row(impact, *line) for line in shown], len(effects) - sum(map(len, shown))
 
 
 def row(impact: Impact, effect: Effect, *alike: Effect) -> Row:
@@ -68,7 +84,7 @@ def row(impact: Impact, effect: Effect, *alike: Effect) -> Row:
 
 def tally(impact: Impact) -> str:
     """Such as `2 exposed, 14 rewritten`."""
-    counts = Counter(effect.kind for effect in impact.effects)
+    counts = Counter(effect.kind for effect in _distinct(impact))
     return ", ".join(f"{number:,} {kind}" for kind, number in counts.items())
 
 
