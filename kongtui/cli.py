@@ -12,6 +12,7 @@ import click
 from engine.errors import BadInput, KongtuiError
 from kongtui import flags, hints, process
 from kongtui.flags import flag
+from kongtui.help import Group
 from kongtui.output import fail, output_failed
 from kongtui.values import Duration, Lines, Listed, RevisionNumber, Source
 
@@ -39,12 +40,17 @@ def _console(**fixed: bool) -> None:
 
 
 @click.group(
+    cls=Group,
     invoke_without_command=True,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
 )
 @click.version_option(package_name="kongtui", prog_name="kongtui")
 @flags.source
-@flag("--sync", is_flag=True, help="Keep the fleet filled, and roll out each change of the source.")
+@flag(
+    "--sync",
+    is_flag=True,
+    help="Auto-sync: refill empty gateways, and roll out each change of the source.",
+)
 @flags.self_heal
 @flags.finding
 @flags.staging
@@ -55,8 +61,11 @@ def _console(**fixed: bool) -> None:
 def kongtui(**_: Any) -> None:
     """See a fleet of Kong Gateways, and push, pause or revert its config.
 
-    With no command, opens the console on the current kubeconfig context. Options follow the
-    command, and each has a KONGTUI_* variable.
+    With no command, kongtui opens the console on the current kubeconfig context. To try it with no
+    Kong, run `kongtui demo`.
+
+    Write options after the command. Each option also has an environment variable: --state-dir is
+    KONGTUI_STATE_DIR. The options below are for the console.
     """
     context = click.get_current_context()
     if not context.invoked_subcommand:
@@ -66,7 +75,9 @@ def kongtui(**_: Any) -> None:
         for name in context.params
     ):
         command = context.invoked_subcommand
-        raise BadInput("Options follow the command.", f"Write `kongtui {command} OPTIONS`.")
+        raise BadInput(
+            "Options must come after the command.", f"Write `kongtui {command} OPTIONS`."
+        )
 
 
 @kongtui.command()
@@ -79,11 +90,17 @@ def watch(**_: Any) -> None:
 
 
 @kongtui.command()
-@flag("--gateways", type=click.IntRange(1, 5000), default=5, metavar="N", help="Default: 5.")
+@flag(
+    "--gateways",
+    type=click.IntRange(1, 5000),
+    default=5,
+    metavar="N",
+    help="How many gateways. Default: 5.",
+)
 @flag("--serve", is_flag=True, help="Only run the fleet, and print its URLs.")
-@flag("--interval", type=Duration(), default="1", help="Seconds between polls. Default: 1.")
+@flag("--interval", type=Duration(), default="1", help="Time between polls. Default: 1s.")
 def demo(gateways: int, serve: bool, interval: float) -> None:
-    """Open the console on a simulated fleet, with throw-away state."""
+    """Open the console on a simulated fleet. Nothing is saved."""
     from pathlib import Path
 
     from engine.options import Options
@@ -99,7 +116,7 @@ def demo(gateways: int, serve: bool, interval: float) -> None:
 @flags.output
 @flags.finding
 def status(all_fleets: bool, **_: Any) -> None:
-    """Take one reading of the fleet, or of every fleet."""
+    """Show each gateway's version, health and sync state."""
     from kongtui import overview, reading
 
     _run(overview.status if all_fleets else reading.status)
@@ -108,12 +125,19 @@ def status(all_fleets: bool, **_: Any) -> None:
 @kongtui.command()
 @flag("--window", type=Duration(), default="5", help="How long to count. Default: 5s.")
 @flag(
-    "--gateway", multiple=True, type=Listed(), metavar="NAME", help="Only these gateways. Repeats."
+    "--gateway",
+    multiple=True,
+    type=Listed(),
+    metavar="NAME",
+    help="Only these gateways. Can be repeated.",
 )
 @flags.output
 @flags.finding
 def traffic(**_: Any) -> None:
-    """Show each route's requests, errors and latency, from Kong's Prometheus plugin."""
+    """Show each route's requests, errors and latency.
+
+    The figures come from Kong's Prometheus plugin.
+    """
     from kongtui.traffic import traffic
 
     _run(traffic, read_only=True)
@@ -128,7 +152,15 @@ def traffic(**_: Any) -> None:
 @flags.output_as("github")
 @flags.finding
 def check(**_: Any) -> None:
-    """Say whether every gateway would take a config, and behave alike."""
+    """Check that a config works on every gateway.
+
+    It also warns where Kong versions would behave differently. Without -f, it checks what the
+    fleet runs now. With --against, it needs no gateway.
+
+    \b
+    kongtui check -f kong.yaml
+    kongtui check -f kong/ --against 3.4,3.9
+    """
     from kongtui.reading import check
 
     _run(check)
@@ -138,7 +170,13 @@ def check(**_: Any) -> None:
 @click.argument("sides", nargs=-1, metavar="[A [B]]")
 @flags.at
 @flags.source
-@flag("--base", multiple=True, type=Source(), metavar="SOURCE", help="Compare -f with this.")
+@flag(
+    "--base",
+    multiple=True,
+    type=Source(),
+    metavar="SOURCE",
+    help="Compare -f with this source. Needs --against.",
+)
 @flags.against
 @flags.stand_ins
 @flags.deny
@@ -146,10 +184,15 @@ def check(**_: Any) -> None:
 @flags.output_as("markdown")
 @flags.finding
 def diff(**_: Any) -> None:
-    """Show what a push would change, or compare two revisions or gateways.
+    """Show what a push would change, or compare two configs.
 
-    A gateway alone is compared with its peers, and a revision alone with what runs now.
-    A side may also be `now`, a time such as @02:14, or FLEET:REVISION.
+    A and B can each be a gateway, a revision, `now`, a time such as @02:14, or FLEET:REVISION.
+
+    \b
+    kongtui diff -f kong.yaml   what a push would change
+    kongtui diff GATEWAY        one gateway against the others
+    kongtui diff 12             revision 12 against what runs now
+    kongtui diff 11 12          two revisions
     """
     from kongtui.diff import diff
 
@@ -158,25 +201,47 @@ def diff(**_: Any) -> None:
 
 @kongtui.command()
 @click.argument("words", nargs=-1, metavar="[METHOD] URL")
-@flag("-H", "--header", multiple=True, type=Lines(), metavar="'NAME: VALUE'", help="Repeats.")
-@flag("--consumer", metavar="NAME", help="Send it with this consumer's credentials.")
-@flag("--client-ip", metavar="ADDRESS", help="The address that it comes from.")
-@flag("--requests", metavar="FILE", help="One on each line: METHOD URL[; NAME: VALUE]...")
+@flag(
+    "-H",
+    "--header",
+    multiple=True,
+    type=Lines(),
+    metavar="'NAME: VALUE'",
+    help="A request header. Can be repeated.",
+)
+@flag("--consumer", metavar="NAME", help="The request has this consumer's credentials.")
+@flag("--client-ip", metavar="ADDRESS", help="The address that the request comes from.")
+@flag(
+    "--requests",
+    metavar="FILE",
+    help="A file with a request on each line: METHOD URL[; NAME: VALUE]...",
+)
 @flags.source
-@flag("--revision", type=RevisionNumber(), metavar="N", help="Default: what runs now.")
+@flag(
+    "--revision",
+    type=RevisionNumber(),
+    metavar="N",
+    help="Use this revision. Default: what runs now.",
+)
 @flags.at
 @flag("--gateway", multiple=True, type=Listed(), metavar="NAME", help="Only these gateways.")
 @flags.against
 @flags.stand_ins
 @flag("--history", is_flag=True, help="List the revisions in which the answer changed.")
 @flag("--send", is_flag=True, help="Also send it to a gateway. Only GET, HEAD and OPTIONS.")
-@flag("--proxy-port", type=click.IntRange(1, 65535), metavar="PORT", help="Where to send it.")
+@flag(
+    "--proxy-port", type=click.IntRange(1, 65535), metavar="PORT", help="The proxy port for --send."
+)
 @flags.output
 @flags.finding
 def explain(**_: Any) -> None:
-    """Say what Kong does with a request: its route, plugins and backend.
+    """Show the route, plugins and backend that a request gets.
 
-    The URL's own host is never contacted. A curl command in quotes works in place of the URL.
+    The URL's own host is never contacted. You can give a curl command in quotes instead of the URL.
+
+    \b
+    kongtui explain https://shop.example/orders/42
+    kongtui explain POST shop.example/cart --consumer alice
     """
     from kongtui.explain import explain
 
@@ -192,7 +257,15 @@ def explain(**_: Any) -> None:
 @flags.output
 @flags.finding
 def push(**_: Any) -> None:
-    """Roll out a source or, with none, repair gateways that lack the wanted revision."""
+    """Roll out a config in stages.
+
+    It shows the plan, and asks before it writes. Without -f, it repairs the gateways that do not
+    run the wanted revision.
+
+    \b
+    kongtui push -f kong.yaml
+    kongtui push -f kong/ --probe shop.example/orders=200 --yes
+    """
     from kongtui.writing import push
 
     _run(push)
@@ -204,12 +277,15 @@ def push(**_: Any) -> None:
 @flags.flag("--add", is_flag=True, help="Add the plugin if it is not there.")
 @flags.editing
 def set_fields(**_: Any) -> None:
-    """Change fields of one entity, with no source.
+    """Change fields of one entity, without a config file.
 
-    For example: kongtui set 10.0.0.7:8080 weight=0
+    ENTITY is the name that diff shows, or TYPE/NAME, or an id. A VALUE is YAML. The change is an
+    override: later pushes keep it until you run `kongtui unset`. With -f, kongtui also shows where
+    to make the same change in that source.
 
-    ENTITY is named as diff names it, or as TYPE/NAME, or by id. A VALUE is YAML. The change stays
-    as an override of later pushes. -f only tells where to carry it back to.
+    \b
+    kongtui set 10.0.0.7:8080 weight=0
+    kongtui set 'rate-limiting on service orders' config.minute=100
     """
     from kongtui.editing import set_fields
 
@@ -220,7 +296,10 @@ def set_fields(**_: Any) -> None:
 @click.argument("entity")
 @flags.editing
 def edit(**_: Any) -> None:
-    """Change one entity in $EDITOR. Otherwise it is like set."""
+    """Change one entity in $EDITOR.
+
+    ENTITY is named as for `kongtui set`. The change is an override too.
+    """
     from kongtui.editing import edit
 
     _run(edit)
@@ -231,7 +310,7 @@ def edit(**_: Any) -> None:
 @click.argument("field", required=False)
 @flags.editing
 def unset(**_: Any) -> None:
-    """End the override of an entity, or of one field."""
+    """Remove an override that set or edit made."""
     from kongtui.editing import unset
 
     _run(unset)
@@ -251,18 +330,23 @@ def targets(**_: Any) -> None:
 @flags.output
 @flags.finding
 def certificates(**_: Any) -> None:
-    """List certificates, with their names, issuer and days left."""
+    """List certificates, and when they expire."""
     from kongtui.outlook import certificates
 
     _run(certificates)
 
 
 @kongtui.command()
-@flag("--to", type=RevisionNumber(), metavar="N", help="Default: the one before the newest change.")
+@flag(
+    "--to",
+    type=RevisionNumber(),
+    metavar="N",
+    help="The revision to go back to. Default: the one before the newest change.",
+)
 @flag(
     "--keep-targets/--no-keep-targets",
     default=None,
-    help="Keep today's upstream targets. Default: only under a controller.",
+    help="Keep the current upstream targets. Default: keep them only under a controller.",
 )
 @flags.writing
 @flags.adopt
@@ -278,15 +362,18 @@ def revert(**_: Any) -> None:
 
 @kongtui.command()
 @click.argument("gateways", nargs=-1, metavar="[GATEWAY]...")
-@flag("--reason", "-m", default="", metavar="TEXT", help="Why, for whoever finds it paused.")
-@flag("--for", "seconds", type=Duration(), help="Resume by itself after this long, such as 1h.")
+@flag("--reason", "-m", default="", metavar="TEXT", help="The reason, for the next person on call.")
+@flag("--for", "seconds", type=Duration(), help="Resume automatically after this long, such as 1h.")
 @flag("--controller", is_flag=True, help="Also scale the Ingress Controller to zero.")
 @flags.force
 @flags.output
 @flags.finding
 def pause(**_: Any) -> None:
-    """Hold the fleet at its revision, or stop all writes to some gateways."""
-    from kongtui.writing import pause
+    """Stop rollouts to the fleet, or all writes to some gateways.
+
+    In a paused fleet, a gateway that restarts empty is still refilled. A paused gateway is not.
+    """
+    from kongtui.pausing import pause
 
     _run(pause)
 
@@ -297,16 +384,22 @@ def pause(**_: Any) -> None:
 @flags.output
 @flags.finding
 def resume(**_: Any) -> None:
-    """Release the fleet and its controller, or some gateways."""
-    from kongtui.writing import resume
+    """End a pause of the fleet, its controller, or some gateways."""
+    from kongtui.pausing import resume
 
     _run(resume)
 
 
 @kongtui.command()
-@flag("--events", is_flag=True, help="List writes and pauses: who, when and why.")
-@flag("--since", metavar="TIME", help="Only from then on, such as 2h or 02:14.")
-@flag("--entity", metavar="NAME", help="Only what changed this entity, and how.")
+@flag("--events", is_flag=True, help="List writes and pauses instead: who, when and why.")
+@flag(
+    "--since", metavar="TIME", help="Only since this time, such as 02:14, or 2h for two hours ago."
+)
+@flag(
+    "--entity",
+    metavar="NAME",
+    help="Only the revisions that changed this entity, with their changes.",
+)
 @flags.output
 @flags.finding
 def history(**_: Any) -> None:
@@ -319,14 +412,25 @@ def history(**_: Any) -> None:
 @kongtui.command()
 @click.argument("what", required=False, metavar="[N|GATEWAY]")
 @flags.at
-@flag("--all", "everything", is_flag=True, help="Of a database, also the entities of others.")
-@flag("--format", "file_format", type=click.Choice(["kong", "deck"]), help="Default: kong.")
+@flag(
+    "--all",
+    "everything",
+    is_flag=True,
+    help="Include the database entities that kongtui does not own.",
+)
+@flag(
+    "--format",
+    "file_format",
+    type=click.Choice(["kong", "deck"]),
+    help="A file for Kong or for decK. Default: kong.",
+)
 @flags.output
 @flags.finding
 def export(**_: Any) -> None:
-    """Print a revision, or what a gateway runs, as a file for Kong or for decK.
+    """Print a config as a file for Kong or for decK.
 
-    Default: the last valid revision. With --all or --format deck, what runs now.
+    Give a revision's number or a gateway's name. The default is the last valid revision. With --all
+    or --format deck, the default is what runs now.
     """
     from kongtui.reading import export
 
@@ -337,14 +441,21 @@ def export(**_: Any) -> None:
 @flags.source
 @flags.self_heal
 @flag("--listen", metavar="HOST:PORT", help="Serve /healthz, /readyz and /metrics there.")
-@flag("--log-format", type=click.Choice(["text", "json"]), help="Default: text, or as -o.")
+@flag(
+    "--log-format",
+    type=click.Choice(["text", "json"]),
+    help="The log's format. Default: text, or json with -o json.",
+)
 @flags.staging
 @flags.isolate
 @flags.deny
 @flags.output
 @flags.finding
 def run(**_: Any) -> None:
-    """Keep the fleet and follow the source, with no screen."""
+    """Run auto-sync without the console.
+
+    It refills gateways that restart empty. With -f, it also rolls out each change of the source.
+    """
     from kongtui.unattended import run
 
     _run(run, sync=True)
@@ -356,7 +467,7 @@ def run(**_: Any) -> None:
 @flags.output
 @flags.finding
 def profile(**_: Any) -> None:
-    """Print what a gateway accepts, to save for `check --against FILE`."""
+    """Print a gateway's schemas, for `check --against FILE`."""
     from kongtui.reading import profile
 
     _run(profile)
@@ -366,7 +477,10 @@ def profile(**_: Any) -> None:
 @flags.output
 @flags.finding
 def doctor(**_: Any) -> None:
-    """Walk from the kubeconfig to the Admin API, and name the first thing that fails."""
+    """Find out why kongtui cannot reach the gateways.
+
+    It checks each step from the kubeconfig to the Admin API, and stops at the first that fails.
+    """
     from kongtui.doctor import doctor
 
     _run(doctor, read_only=True)

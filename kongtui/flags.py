@@ -1,10 +1,12 @@
 """The options, in the groups that commands share. Each has a KONGTUI_* variable."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, TypeVar
 
 import click
 
+from kongtui.help import ADMIN, FLEET, GENERAL, ROLLOUT, Option
 from kongtui.values import Duration, Lines, Listed, Source
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -17,7 +19,14 @@ def flag(*names: str, help: str, **more: Any) -> Callable[[F], F]:
     variables = [f"KONGTUI_{variable}"]
     if name.startswith("kong-"):
         variables.append(f"CONTROLLER_{variable}")
-    return click.option(*names, envvar=variables, help=help, **more)
+    return click.option(*names, cls=Option, envvar=variables, help=help, **more)
+
+
+_Flag = Callable[..., Callable[[Any], Any]]
+_fleet: _Flag = partial(flag, section=FLEET)
+_admin: _Flag = partial(flag, section=ADMIN)
+_general: _Flag = partial(flag, section=GENERAL)
+_rollout: _Flag = partial(flag, section=ROLLOUT)
 
 
 def group(*flags: Callable[[Any], Any]) -> Callable[[F], F]:
@@ -35,61 +44,85 @@ def _many(metavar: str) -> dict[str, Any]:
 
 def _pem(name: str, what: str) -> Callable[[F], F]:
     return group(
-        flag(f"--kong-admin-{name}", metavar="PEM", help=f"{what}."),
-        flag(f"--kong-admin-{name}-file", type=_FILE, help="The same, from a file."),
+        _admin(f"--kong-admin-{name}", metavar="PEM", help=f"{what}."),
+        _admin(f"--kong-admin-{name}-file", type=_FILE, help="The same, from a file."),
     )
 
 
 finding: Callable[[Any], Any] = group(
-    flag("--fleet", metavar="NAME", help="Which fleet: from the settings file or the cluster."),
-    flag("--kong-admin-url", **_many("A,B"), help="Admin API URLs, instead of Kubernetes."),
-    flag("--kubeconfig", metavar="FILE", help="Default: as kubectl."),
-    flag("--context", metavar="NAME", help="Default: the current context."),
-    flag("-n", "--namespace", metavar="NAME", help="Look only in this namespace."),
-    flag("-A", "--all-namespaces", is_flag=True, help="Look in every namespace, or fail."),
-    flag("-l", "--selector", metavar="LABELS", help="Make one fleet of the pods that match."),
-    flag("--kong-admin-svc", metavar="NS/NAME", help="Make one fleet of a Service's endpoints."),
-    flag("--kong-admin-svc-port-names", **_many("A,B"), help="Default: admin-tls,kong-admin-tls."),
-    flag("--kong-admin-token", metavar="TOKEN", help="Sent as Kong-Admin-Token."),
-    flag("--kong-admin-token-file", type=_FILE, help="The same, from a file."),
-    flag(
+    _fleet("--fleet", metavar="NAME", help="A fleet in the settings file or in the cluster."),
+    _fleet("--kong-admin-url", **_many("A,B"), help="Use these Admin APIs, and not Kubernetes."),
+    _fleet("--kubeconfig", metavar="FILE", help="Default: the same as for kubectl."),
+    _fleet("--context", metavar="NAME", help="Default: the kubeconfig's current context."),
+    _fleet("-n", "--namespace", metavar="NAME", help="Look only in this namespace."),
+    _fleet(
+        "-A",
+        "--all-namespaces",
+        is_flag=True,
+        help="Look in every namespace. Fail if that is not allowed.",
+    ),
+    _fleet("-l", "--selector", metavar="LABELS", help="The pods with these labels are the fleet."),
+    _fleet("--kong-admin-svc", metavar="NS/NAME", help="This Service's pods are the fleet."),
+    _fleet(
+        "--kong-admin-svc-port-names",
+        **_many("A,B"),
+        help="That Service's Admin API port. Default: admin-tls,kong-admin-tls.",
+    ),
+    _fleet("--kong-workspace", metavar="NAME", help="A workspace of Kong Enterprise."),
+    _admin("--kong-admin-token", metavar="TOKEN", help="Sent as the Kong-Admin-Token header."),
+    _admin("--kong-admin-token-file", type=_FILE, help="The same, from a file."),
+    _admin(
         "--kong-admin-header",
         multiple=True,
         type=Lines(),
         metavar="NAME:VALUE",
-        help="A header for every Admin API request.",
+        help="A header for every Admin API request. Can be repeated.",
     ),
     _pem("ca-cert", "The CA to trust, instead of the system's"),
     _pem("tls-client-cert", "A client certificate"),
-    _pem("tls-client-key", "Its key"),
-    flag("--kong-admin-tls-secret", metavar="NS/NAME", help="Read both from this Secret."),
-    flag("--kong-admin-tls-server-name", metavar="NAME", help="The name to verify."),
-    flag("--kong-admin-tls-skip-verify", is_flag=True, help="Trust any certificate."),
-    flag("--kong-workspace", metavar="NAME", help="A workspace of Kong Enterprise."),
-    flag("--state", type=click.Choice(["local", "cluster"]), help="Where history is kept."),
-    flag("--state-dir", type=click.Path(file_okay=False), help="The folder of local history."),
-    flag("--settings", type=_FILE, help="The file that names fleets."),
-    flag("--interval", type=Duration(), default="3", help="Seconds between polls. Default: 3."),
-    flag("--timeout", type=Duration(), default="10", help="Seconds for a request. Default: 10."),
-    flag("--read-only/--no-read-only", default=None, help="Send nothing but GET."),
-    flag("--ignore", **_many("RULE"), help="Leave out this rule's warnings and notes. Repeats."),
-    flag("--show-secrets", is_flag=True, help="Do not mask secrets in diffs and exports."),
+    _pem("tls-client-key", "The client certificate's key"),
+    _admin(
+        "--kong-admin-tls-secret",
+        metavar="NS/NAME",
+        help="Read the client certificate and its key from this Secret.",
+    ),
+    _admin(
+        "--kong-admin-tls-server-name",
+        metavar="NAME",
+        help="The name to expect in the server's certificate.",
+    ),
+    _admin("--kong-admin-tls-skip-verify", is_flag=True, help="Trust any server certificate."),
+    _general("--state", type=click.Choice(["local", "cluster"]), help="Where history is kept."),
+    _general("--state-dir", type=click.Path(file_okay=False), help="The folder of local history."),
+    _general("--settings", type=_FILE, help="The settings file, which names fleets."),
+    _general("--interval", type=Duration(), default="3", help="Time between polls. Default: 3s."),
+    _general("--timeout", type=Duration(), default="10", help="For one request. Default: 10s."),
+    _general("--read-only/--no-read-only", default=None, help="Send only GET requests."),
+    _general(
+        "--ignore", **_many("RULE"), help="Hide this rule's warnings and notes. Can be repeated."
+    ),
+    _general("--show-secrets", is_flag=True, help="Do not mask secrets in diffs and exports."),
 )
 
 
 def output_as(*more: str) -> Callable[[Any], Any]:
     choices = click.Choice(["table", "json", *more])
-    return flag("-o", "--output", type=choices, default="table", help="Default: table.")
+    return flag(
+        "-o", "--output", type=choices, default="table", help="The output format. Default: table."
+    )
 
 
 output = output_as()
 
 against: Callable[[Any], Any] = flag(
-    "--against", **_many("3.4,3.9-postgres,FILE"), help="Use these profiles, and no gateway."
+    "--against",
+    **_many("A,B"),
+    help="Use these Kong versions instead of gateways, such as 3.4,3.9-postgres. "
+    "A file from `kongtui profile` works too.",
 )
 
 stand_ins: Callable[[Any], Any] = flag(
-    "--stand-ins", is_flag=True, help="Make up values for DECK_ variables that are not set."
+    "--stand-ins", is_flag=True, help="Use dummy values for DECK_ variables that are not set."
 )
 
 deny: Callable[[Any], Any] = flag(
@@ -104,68 +137,101 @@ source: Callable[[Any], Any] = flag(
     multiple=True,
     type=Source(),
     metavar="SOURCE",
-    help="A file, a folder, - for stdin, configmap:NS/NAME or secret:NS/NAME. Repeats.",
+    help="The config: a file, a folder, - for stdin, configmap:NS/NAME or secret:NS/NAME. "
+    "Can be repeated.",
 )
 
 adopt: Callable[[Any], Any] = flag(
-    "--adopt", is_flag=True, help="Take over entities in a database that clash with the config."
+    "--adopt",
+    is_flag=True,
+    help="Take over other people's database entities that conflict with the config.",
 )
 
 isolate: Callable[[Any], Any] = flag(
-    "--isolate", is_flag=True, help="Hold back what an error touches, and push the rest."
+    "--isolate", is_flag=True, help="Hold back the parts that have errors, and push the rest."
 )
 
 at: Callable[[Any], Any] = flag(
-    "--at", metavar="TIME", help="The config that the fleet ran then, such as 02:14 or 2h."
+    "--at",
+    metavar="TIME",
+    help="The config that the fleet ran at that time, such as 02:14, or 2h for two hours ago.",
 )
 
 all_fleets: Callable[[Any], Any] = flag(
-    "--all-fleets", is_flag=True, help="Every fleet of the settings file, and of --context A,B."
+    "--all-fleets",
+    is_flag=True,
+    help="Show every fleet of the settings file, and of --context A,B.",
 )
 
 force: Callable[[Any], Any] = flag(
-    "--force", is_flag=True, help="Go on under another controller, or if a config cannot be saved."
+    "--force",
+    is_flag=True,
+    help="Write even if a controller manages the fleet, or if the current config cannot be saved.",
 )
 
 staging: Callable[[Any], Any] = group(
-    flag("--no-canary", is_flag=True, help="Do not send to one gateway per profile first."),
-    flag(
-        "--wave", type=click.IntRange(1), metavar="N", help="Gateways at once. Default: a quarter."
+    _rollout(
+        "--no-canary",
+        is_flag=True,
+        help="Skip the first stage, which updates one gateway of each kind.",
     ),
-    flag("--bake", type=Duration(zero=True), default="0", help="Watch each stage this long."),
-    flag(
+    _rollout(
+        "--wave",
+        type=click.IntRange(1),
+        metavar="N",
+        help="Gateways in each stage. Default: a quarter of the fleet.",
+    ),
+    _rollout(
+        "--bake",
+        type=Duration(zero=True),
+        default="0",
+        help="Watch each stage this long, such as 30s, before the next.",
+    ),
+    _rollout(
         "--probe",
         multiple=True,
         type=Lines(),
         metavar="PROBE",
-        help="'[METHOD ][https://][HOST]/PATH=STATUS[; NAME: VALUE]': "
-        "a request that updated gateways must pass. `auto` takes them from the impact.",
+        help="A request that each updated gateway must pass, such as shop.example/orders=200 or "
+        "'POST https://shop.example/cart=201; apikey: KEY'. "
+        "`auto` takes probes from the change's impact. Can be repeated.",
     ),
-    flag(
+    _rollout("--probes", type=_FILE, help="A file with a probe on each line."),
+    _rollout(
+        "--proxy-port",
+        type=click.IntRange(1, 65535),
+        metavar="PORT",
+        help="The port for probes. Default: the one that the gateway reports.",
+    ),
+    _rollout(
         "--traffic-gate/--no-traffic-gate",
         default=None,
-        help="Roll back if real requests get worse during the bake, which is then 15s by default.",
+        help="Roll back if real requests get worse during the bake. The default bake is then 15s.",
     ),
-    flag("--expect", **_many("KINDS"), help="Impact that the gate must accept, such as unrouted."),
-    flag("--probes", type=_FILE, help="A file with a probe on each line."),
-    flag("--proxy-port", type=click.IntRange(1, 65535), metavar="PORT", help="Where to probe."),
+    _rollout(
+        "--expect",
+        **_many("KINDS"),
+        help="Impact that the traffic gate must accept, such as unrouted.",
+    ),
     flag("--allow-deletes", is_flag=True, help="Allow an empty or much smaller config."),
     adopt,
 )
 
 self_heal: Callable[[Any], Any] = flag(
-    "--self-heal", is_flag=True, help="Overwrite drift too, after saving it."
+    "--self-heal",
+    is_flag=True,
+    help="Also overwrite changes made outside kongtui. They are saved in history first.",
 )
 
 confirming: Callable[[Any], Any] = group(
-    flag("-y", "--yes", is_flag=True, help="Do not ask."),
-    flag("-m", "--message", default="", metavar="TEXT", help="Why, for the history."),
+    flag("-y", "--yes", is_flag=True, help="Do not ask for confirmation."),
+    flag("-m", "--message", default="", metavar="TEXT", help="The reason, for the history."),
 )
 
 writing: Callable[[Any], Any] = group(
-    flag("--gateway", **_many("NAME"), help="Only these gateways. Repeats."),
+    flag("--gateway", **_many("NAME"), help="Write only to these gateways. Can be repeated."),
     confirming,
-    flag("--resume", is_flag=True, help="End the pause that is in the way."),
+    flag("--resume", is_flag=True, help="If a pause blocks this, end the pause."),
     flag("--keep-paused", is_flag=True, help="Write to a paused fleet, and leave it paused."),
     force,
 )

@@ -209,7 +209,7 @@ def with_tildes(route: Row) -> Row:
 
 
 def balanced(upstream: Row) -> Row:
-    """With `algorithm` and `hash_on` made to agree, as Kong does without a word."""
+    """With `algorithm` and `hash_on` made to agree, as Kong does silently."""
     if upstream.get("algorithm") in ("least-connections", "latency"):
         return upstream | {"hash_on": "none"}
     if hash_on := upstream.get("hash_on"):

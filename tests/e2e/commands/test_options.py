@@ -1,5 +1,6 @@
 """Flags, variables and settings; and that each mistake gets one clear message."""
 
+import re
 import ssl
 import subprocess
 import sys
@@ -7,6 +8,7 @@ import sys
 import click
 import pytest
 import trustme
+from click.testing import CliRunner
 
 from engine.simulator.gateway import Gateway
 from engine.simulator.server import Server
@@ -23,6 +25,15 @@ def test_every_option_has_a_variable_and_help(name):
         if isinstance(option, click.Option) and option.name != "version":
             assert option.envvar[0].startswith("KONGTUI_")
             assert option.help
+
+
+@pytest.mark.parametrize("name", COMMANDS)
+def test_help_lists_every_option_and_command_and_cuts_nothing(name):
+    text = CliRunner().invoke(command, [*name.split(), "--help"], terminal_width=80).output
+    options = [o for p in COMMANDS[name].params if isinstance(p, click.Option) for o in p.opts]
+    assert {*options, *([] if name else command.commands)} <= set(re.findall(r"[\w-]+", text))
+    assert max(map(len, text.splitlines())) <= 80
+    assert not re.search(r"[a-z]\.\.\.$", text, re.MULTILINE)
 
 
 def test_help_imports_nothing_heavy():
@@ -52,7 +63,7 @@ def test_version_and_completion(kongtui):
         (["push", "--probe", "orders"], 2, "PATH=STATUS"),
         (["revert", "--to", "last"], 2, "revision number"),
         (["stats"], 2, "No such command"),
-        (["--sync", "status"], 2, "Options follow"),
+        (["--sync", "status"], 2, "Options must come after"),
     ],
 )
 def test_bad_usage(kongtui, args, code, says):
