@@ -79,15 +79,11 @@ def _config(snapshot: Snapshot, ledger: Ledger, source: SourceState | None) -> I
     wanted = snapshot.wanted
     read, digest = (source.read, source.digest) if source else (False, None)
     is_wanted = bool(wanted and wanted.source_digest == digest)
-    if (
-        snapshot.held
-        and read
-        and wanted
-        and wanted.outcome == "valid"
-        and not (source and source.held)
-    ):
+    found = [f for f in errors(snapshot.findings) if f.rule != "held"]
+    isolated = snapshot.held and read and wanted and wanted.outcome == "valid"
+    if isolated and found and not (source and source.held):
         return  # The source's errors are the reason for what is held, which has its own alert.
-    if found := [f for f in errors(snapshot.findings) if f.rule != "held"]:
+    if found:
         first = found[0]
         text = cause(found, place=False)
         if first.gateways and len(first.gateways) < len(snapshot.gateways):
