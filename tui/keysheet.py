@@ -46,18 +46,28 @@ _INTRODUCTION = """\
 
 <!-- Made from the bindings by `python -m tui.keysheet > docs/keys.md`. -->
 
-`?` lists the keys of the screen that you are on. A key in brackets, such as `(p push)`, is not
-available now; press it to see why.
+Press `?` on any screen to see its keys. The bottom line shows the main ones:
 
-A push, a revert or an edit shows its plan first, and `y` confirms it. After that first write, or
-with `--sync`, the console also refills empty gateways automatically.
-To delete much of a config, or to pause the Ingress Controller, you must type a word to confirm.
+```text
+ p push  r revert  s pause  t traffic  h history  d diff  c check  x explain  ? help  q quit
+```
 
-With the mouse, click a line to select it, double-click to open it, click a column's title to sort
-the fleet, and click an alert or a key to run it. Copying needs a terminal that allows OSC 52.
+A key in brackets, such as `(p push)`, is not available now. Press it to see why.
 
-The console starts dark. `KONGTUI_THEME=light` starts it light, and `NO_COLOR=1` leaves
-all colour out.
+A push, a revert or an edit shows its plan first, and `y` confirms it. For a large deletion, a push
+that exposes a request, or a pause of the Ingress Controller, you must type a word to confirm.
+
+| With the mouse | Does |
+|---|---|
+| Click a line | Select it |
+| Double-click a line | Open it |
+| Click a column's title | Sort the fleet |
+| Click an alert or a key | Run its action |
+
+To copy with `C`, your terminal must allow OSC 52.
+
+The console starts with the dark theme. `KONGTUI_THEME=light` selects the light one. `NO_COLOR=1`
+turns colours off.
 """
 
 
