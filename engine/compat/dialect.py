@@ -1,4 +1,4 @@
-"""How one profile spells one entity type or plugin, and what it may be spared."""
+"""How one profile spells an entity type or a plugin, and which fields can be left out for it."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar

@@ -1,4 +1,4 @@
-"""Everything that one profile has against the entities of a rendered config."""
+"""The findings of one profile about the entities of a rendered config."""
 
 from collections.abc import Callable, Iterable, Iterator
 from datetime import UTC, datetime

@@ -13,9 +13,9 @@ from engine.config.file_index import FileIndex
 from engine.config.finding import Finding
 from engine.config.kinds import MEMBERSHIPS, kind_of
 from engine.config.model import Config, Entity, canonical_json
-from engine.routing import catalog
+from engine.routing.plugins import catalog
 
-_HARMLESS = catalog.PASSING | {"cors", "request-transformer"}
+_HARMLESS = catalog.PASSING | {"cors", "request-transformer", "request-size-limiting"}
 # These change what their parent does, so the parent must not change without them.
 # Type -> its parent fields. The first one that is set counts.
 _PART_OF = {

@@ -9,10 +9,11 @@ from collections.abc import Iterable, Iterator
 
 from engine.compat.isolate import CannotIsolate, Isolation
 from engine.config.dependencies import Ref, parents_of, ref_of
-from engine.routing.answer import Answer, name_or_id
+from engine.routing.answer import Answer
 from engine.routing.effects import Effect, Impact, kind_of
 from engine.routing.impact import compare
 from engine.routing.kong import Kong
+from engine.routing.names import name_or_id
 from engine.routing.table import RouteTable
 
 _ROUNDS = 20

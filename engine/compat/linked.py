@@ -17,7 +17,7 @@ from engine.config.values import equal
 
 
 def settled(plugin: Fields, config: Config, schema: Field | None, found: list[Problem]) -> Fields:
-    """Without what its partials supply, which Kong gives back on reads, and usual paths."""
+    """The plugin without the settings that its partials supply, and without their default paths."""
     usual = [paths[0] for paths in _supported(schema).values() if len(paths) == 1]
     for link, partial, path in _places(plugin, config, schema):
         if path:

@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 from engine.config.model import Entity
 from engine.config.values import texts
-from engine.routing import regexes
+from engine.routing import uri
+from engine.routing.regex import syntax
 
 _STREAM = frozenset(("tcp", "tls", "tls_passthrough", "udp"))
 
@@ -22,11 +23,8 @@ class RoutePath(NamedTuple):
         return self.text.startswith("~")
 
     @property
-    def regex(self) -> regexes.Regex:
-        if self.is_regex:
-            return regexes.parse(self.text[1:])
-        escaped = (c if c.isalnum() or not c.isascii() else "\\" + c for c in self.text)
-        return regexes.parse("".join(escaped))
+    def regex(self) -> syntax.Regex:
+        return syntax.parse(self.text[1:] if self.is_regex else syntax.escaped(self.text))
 
     @property
     def priority(self) -> int:
@@ -44,7 +42,7 @@ class RoutePath(NamedTuple):
 def paths_of(route: Entity) -> Iterator[RoutePath]:
     for text in texts(route.fields.get("paths")):
         regex = text.startswith("~")
-        start = regexes.parse(text[1:]).prefix if regex else text.encode().decode("latin-1")
+        start = syntax.parse(text[1:]).prefix if regex else uri.octets(text)
         yield RoutePath(start, text, route)
 
 

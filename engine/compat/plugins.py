@@ -1,4 +1,4 @@
-"""The commonest rules that bundled plugins keep in code. The live check finds the rest."""
+"""The most common rules that bundled plugins keep in code. The live check finds the rest."""
 
 import re
 from collections.abc import Callable, Iterator, Mapping
@@ -13,7 +13,7 @@ from engine.compat.profile import Build
 from engine.compat.quirks import proxies_without_database
 from engine.compat.values import is_vault_reference
 from engine.config.model import Fields
-from engine.routing import regexes
+from engine.routing.regex import syntax
 
 _PERIODS = ("second", "minute", "hour", "day", "month", "year")
 _FLOWS = tuple(
@@ -25,7 +25,7 @@ _HOST = names.host(port=False)
 
 
 def _origin(text: str) -> str:
-    if text == "*" or not regexes.parse(text).broken:
+    if text == "*" or not syntax.parse(text).broken:
         return ""
     return "is neither * nor a valid regex (write a wildcard as .*)"
 

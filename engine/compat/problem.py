@@ -1,4 +1,4 @@
-"""What is wrong with an entity, and how many such problems become a few findings."""
+"""What is wrong with an entity. Many problems that are alike become a few findings."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -23,7 +23,7 @@ class Problem(NamedTuple):
     """Follows the entity's kind and the path in a sentence."""
     hint: str
     before_version: str = "on"
-    """The word between the text and the gateway's version. Empty if the version is no matter."""
+    """The word between the text and the gateway's version. Empty if the version does not matter."""
     values: tuple[tuple[str, tuple[str, ...]], ...] = ()
     """As in `Finding`, but with the keys of profiles."""
 

@@ -12,10 +12,9 @@ from engine.compat.values import shown
 from engine.config.finding import Finding
 from engine.config.model import Config, Entity
 from engine.config.values import texts
-from engine.routing import behaviours, catalog, examples
+from engine.routing import examples
 from engine.routing.kong import Kong
-from engine.routing.passage import settings_of
-from engine.routing.plugins import name_of
+from engine.routing.plugins import behaviours, catalog, name_of, settings_of
 from engine.routing.table import RouteTable
 
 _Found = Iterator[tuple[Entity, Problem]]
@@ -29,7 +28,7 @@ _known: WeakKeyDictionary[Config, dict[object, tuple[Finding, ...]]] = WeakKeyDi
 
 
 def reachability_findings(config: Config, profiles: Sequence[Profile]) -> tuple[Finding, ...]:
-    """They are kept for as long as the config is, since a fleet is checked again and again."""
+    """The result is cached with the config, because a fleet is checked again and again."""
     routers: dict[tuple[object, ...], list[Profile]] = {}
     for profile in profiles:
         routers.setdefault((profile.build.release, profile.build.router_flavor), []).append(profile)

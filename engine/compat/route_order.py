@@ -1,4 +1,4 @@
-"""Routes that can take the same request, where the winner is left to chance or to spelling."""
+"""Routes that tie, and routes whose order changes when a path is escaped for Kong 2.8."""
 
 from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -53,7 +53,7 @@ def _escape_groups(route: Entity) -> list[object]:
 
 
 def _loses_its_lead(rival: RoutePath, escaped: RoutePath) -> bool:
-    """A path that wins on 3.x must win on 2.8 too, where only `regex_priority` can see to it."""
+    """A path that wins on 3.x must win on 2.8 too, where only `regex_priority` can make it win."""
     wins = rival.is_regex or len(rival.start) > len(escaped.start)
     if not wins or rival.priority > escaped.priority:
         return False

@@ -12,7 +12,7 @@ from engine.config import paths
 from engine.config.kinds import is_grpc
 from engine.config.model import Fields
 from engine.config.values import texts
-from engine.routing import regexes
+from engine.routing.regex import syntax
 
 _NETS = ("sources", "destinations")
 _HTTP = ("paths", "hosts", "methods", "headers")
@@ -117,7 +117,7 @@ def _headers(headers: Any, traditional: bool) -> Iterator[Problem]:
 
 
 def _unreadable(field: str, quoted: str, text: str, traditional: bool) -> Iterator[Problem]:
-    regex = regexes.parse(text)
+    regex = syntax.parse(text)
     what = f"{shown(quoted)} " if quoted else ""
     if regex.broken:
         message = f"{what}is not a valid regex: {regex.broken}"

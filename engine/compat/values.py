@@ -11,7 +11,7 @@ from engine.compat.problem import Problem, Problems, error, listed
 from engine.config.schema import Field
 from engine.config.typos import did_you_mean
 from engine.config.values import equal
-from engine.routing import regexes
+from engine.routing.regex import syntax
 
 Check = Callable[[Any], Problems]
 Test = tuple[Callable[[Any], object], Callable[[Any], Problem]]
@@ -173,7 +173,7 @@ def _texts(field: Field) -> Iterator[tuple[Callable[[Any], object], str]]:
     if rules.get("uuid"):
         yield _UUID.fullmatch, "must be a UUID"
     if rules.get("is_regex"):
-        yield (lambda v: not regexes.parse(v).broken), "must be a valid regex"
+        yield (lambda v: not syntax.parse(v).broken), "must be a valid regex"
     if start := rules.get("starts_with"):
         yield (lambda v: v.startswith(start)), f"must start with {start}"
     for wanted, one, many in ((True, "match", "match_all"), (False, "not_match", "match_none")):

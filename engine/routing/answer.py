@@ -4,13 +4,9 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from engine.config.model import Entity
-from engine.routing import catalog
-from engine.routing.plugins import name_of, scope_of
+from engine.routing.names import name_or_id
+from engine.routing.plugins import catalog, name_of, scope_of
 from engine.routing.request import Hide
-
-
-def name_or_id(entity: Entity) -> str:
-    return entity.key if entity.named else entity.id
 
 
 @dataclass(frozen=True)
@@ -43,12 +39,13 @@ class Answer:
     answered_by: Entity | None = None
     """The plugin that gives `status`, if one does."""
     targets: tuple[str, ...] = ()
-    """Those with a weight, if the service's host is an upstream."""
+    """The upstream's targets that have a weight, if the service's host is an upstream."""
     entities: tuple[Entity, ...] = field(default=(), repr=False)
     """The route, consumer, service and upstream that it meets."""
     unjudged: tuple[Entity, ...] = field(default=(), repr=False)
+    """Plugins that may answer the request, or let it through, for reasons that are not known."""
     rewriters: tuple[Entity, ...] = field(default=(), repr=False)
-    """These two are as in `Passage`."""
+    """Plugins that change the backend's URL in a way that is not known."""
 
     @property
     def certain(self) -> bool:
@@ -78,7 +75,7 @@ class Answer:
 
     @property
     def fate(self) -> tuple[object, ...]:
-        """Equal for gateways that agree."""
+        """What happens to the request. Gateways agree if their fates are equal."""
         plugins = tuple((name_of(plugin), scope_of(plugin)) for plugin in self.plugins)
         return self.route, self.service, self.status, self.upstream_url, self.consumer, plugins
 

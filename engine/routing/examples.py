@@ -1,4 +1,4 @@
-"""Requests that show what a route table does, and routes for which there is none."""
+"""Example requests for `check`: for a route, for a shadowed route, and where two routers differ."""
 
 import time
 from collections.abc import Iterator
@@ -7,14 +7,14 @@ from itertools import chain, islice, takewhile
 from typing import NamedTuple, TypeVar
 
 from engine.config.model import Entity
-from engine.routing import situations
-from engine.routing.conditions import Condition
-from engine.routing.entries import Entry, protocols_of
 from engine.routing.request import Request
-from engine.routing.router import Router
-from engine.routing.solver import solve
+from engine.routing.routers.conditions import Condition
+from engine.routing.routers.entries import Entry, protocols_of
+from engine.routing.routers.router import Router
+from engine.routing.search import situations
+from engine.routing.search.solver import solve
+from engine.routing.search.texts import Undecided
 from engine.routing.table import RouteTable
-from engine.routing.words import Undecided
 
 T = TypeVar("T")
 

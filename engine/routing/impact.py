@@ -11,25 +11,23 @@ from dataclasses import replace
 from itertools import chain
 
 from engine.config.model import Config, Entity
-from engine.routing import catalog, situations
 from engine.routing.answer import Answer
-from engine.routing.authentication import key_places
-from engine.routing.changes import Changes
-from engine.routing.clients import Clients
-from engine.routing.conditions import Condition
 from engine.routing.effects import KINDS, SEVERE, Effect, Impact, behaviour, kind_of, worst_first
-from engine.routing.entries import Entry, protocols_of
 from engine.routing.kong import Kong, Profile
-from engine.routing.passage import settings_of
-from engine.routing.plugins import name_of
+from engine.routing.plugins import catalog, name_of, settings_of
+from engine.routing.plugins.authentication import key_places
 from engine.routing.request import Request
-from engine.routing.router import Match
-from engine.routing.router import name_of as route_name
-from engine.routing.side_effects import Pair, moves
-from engine.routing.situations import Situation
-from engine.routing.solver import solve
+from engine.routing.routers.conditions import Condition
+from engine.routing.routers.entries import Entry, protocols_of
+from engine.routing.routers.router import Match
+from engine.routing.search import situations
+from engine.routing.search.changes import Changes
+from engine.routing.search.clients import Clients
+from engine.routing.search.side_effects import Pair, moves
+from engine.routing.search.situations import Situation
+from engine.routing.search.solver import solve
+from engine.routing.search.texts import Undecided
 from engine.routing.table import RouteTable
-from engine.routing.words import Undecided
 
 MOST_PAIRS = 2000
 MOST_SECONDS = 5.0
@@ -86,7 +84,7 @@ class _Search:
                 self._cannot_judge(plugin)
         for route in self._changes.stream_routes[:_MOST_GAPS]:
             self._gaps[f"Route {route} is for TCP, TLS or UDP, which kongtui does not judge"] = None
-        effects = [effect for by_kind in self._found.values() for effect in _telling(by_kind)]
+        effects = [effect for by_kind in self._found.values() for effect in _worst_of(by_kind)]
         gaps = list(self._gaps)
         more = [f"{len(gaps) - _MOST_GAPS} more things could not be judged"]
         gaps = [*limit, *gaps[:_MOST_GAPS], *more[: len(gaps) > _MOST_GAPS]]
@@ -101,17 +99,17 @@ class _Search:
             raise _LimitReached(f"{self._seconds:g} s")
 
     def _pairs(self) -> Iterator[Pair]:
-        """Those that can hide an exposure come first, in case a limit is reached."""
+        """The pairs to look at. Routes that lose a guard come first, in case a limit is reached."""
         later = []
-        for key in self._changes.retouched:
+        for key in self._changes.affected_routes:
             if self._loses_a_guard(key):
                 yield from self._kept(key)
             else:
                 later.append(key)
-        gone, come = self._changes.moved
+        gone, added = self._changes.moved
         for entry in gone:
             yield from ((entry, other) for other in self._partners(entry, 1))
-        for entry in come:
+        for entry in added:
             yield from ((other, entry) for other in self._partners(entry, 0))
         for key in later:
             yield from self._kept(key)
@@ -123,12 +121,13 @@ class _Search:
         return any(name_of(plugin) in catalog.GUARDS and plugin not in new for plugin in old)
 
     def _kept(self, key: str) -> Iterator[Pair]:
+        """The entries of a route that both tables have."""
         old, new = (table.router.entries.get(key, ()) for table in self._tables)
         by_path = {entry.path: entry for entry in new if entry not in self._moved[1]}
         yield from ((entry, by_path[entry.path]) for entry in old if entry.path in by_path)
 
     def _partners(self, entry: Entry, side: int) -> Iterator[Entry | None]:
-        """What its requests may have in the other table."""
+        """The entries of the other table that may take this entry's requests. None is 404."""
         router = self._tables[side].router
         for other in router.index.overlapping(entry.start, entry.exact_hosts):
             if other in self._moved[side] or not router.surely_outranks(other, entry):
@@ -146,11 +145,11 @@ class _Search:
                 alike = *map(behaviour, guards), *before.plugins.personal_places(route)
                 if alike not in verdicts:
                     self._check_limits()
-                    verdicts[alike] = self._treats_a_consumer_otherwise(route, guards)
+                    verdicts[alike] = self._treats_a_consumer_differently(route, guards)
                 if verdicts[alike]:
                     yield key
 
-    def _treats_a_consumer_otherwise(self, route: Entity, guards: list[Entity]) -> bool:
+    def _treats_a_consumer_differently(self, route: Entity, guards: list[Entity]) -> bool:
         """A quick look at the plugins alone, as most changes to consumers concern few routes."""
         clients = self._clients.consumers((route, route), guards, changed=True)
         with_plugins = self._changes.personal_plugins
@@ -187,22 +186,27 @@ class _Search:
         for situation in (ordinary, *others):
             request = self._request_for(pair, (*given, *situation)) if situation else first
             if request:
-                self._send(request, routes, plugins)
+                self._compare_answers(request, routes, plugins)
         old, new = pair
-        if old and new and old.route.key == new.route.key and self._joins_paths_otherwise(old, new):
+        if (
+            old
+            and new
+            and old.route.key == new.route.key
+            and self._joins_paths_differently(old, new)
+        ):
             for situation in chain(
                 situations.of_paths(first.path), situations.of_branches(old, new)
             ):
-                if (route_name(old), route_name(new)) in self._found:
+                if (old.name, new.name) in self._found:
                     return
                 if request := self._request_for(pair, (*given, *ordinary, *situation)):
-                    self._send(request, routes, plugins)
+                    self._compare_answers(request, routes, plugins)
 
     def _routes(self, pair: Pair) -> list[Entity | None]:
         both = zip(self._tables, pair, strict=True)
         return [table.config.of("routes")[e.route.key] if e else None for table, e in both]
 
-    def _joins_paths_otherwise(self, old: Entry, new: Entry) -> bool:
+    def _joins_paths_differently(self, old: Entry, new: Entry) -> bool:
         def joining(table: RouteTable, entry: Entry) -> object:
             fields = entry.route.fields
             service = table.config.of("services").get(str(fields.get("service")))
@@ -212,7 +216,7 @@ class _Search:
         return joining(self._tables[0], old) != joining(self._tables[1], new)
 
     def _request_for(self, pair: Pair, situation: Situation) -> Request | None:
-        """One that the first entry wins before, and the second after. None stands for 404."""
+        """A request that the first entry wins before, and the second after. None is 404."""
         self._check_limits()
         doubtful: list[tuple[Request, str]] = []
 
@@ -232,7 +236,7 @@ class _Search:
                     raise Undecided
             return None
 
-        names = " and ".join(dict.fromkeys(route_name(entry) for entry in pair if entry))
+        names = " and ".join(dict.fromkeys(entry.name for entry in pair if entry))
         try:
             found = solve([*(e.condition for e in pair if e), *situation], obstacle)
         except Undecided:
@@ -250,11 +254,11 @@ class _Search:
         # The traditional router can pass over a route that matches.
         return next(entry for entry in pair if entry).condition
 
-    def _send(
+    def _compare_answers(
         self, request: Request, routes: Sequence[Entity | None], shared: list[Entity]
     ) -> None:
-        """From every kind of client."""
-        self._answer_from_everywhere(request, (), shared)
+        """Compares the two answers to a request, for each kind of client."""
+        self._compare_from_each_address(request, (), shared)
         if not all(routes):
             return
         for client in self._clients.consumers(routes, shared):
@@ -262,9 +266,9 @@ class _Search:
             both = zip(self._tables, routes, strict=True)
             own = [p for table, route in both for p in table.plugins.around(route, client.consumer)]
             for sent in client.requests(request, shared):
-                self._answer_from_everywhere(sent, client.alike, shared + own)
+                self._compare_from_each_address(sent, client.alike, shared + own)
 
-    def _answer_from_everywhere(
+    def _compare_from_each_address(
         self, request: Request, consumers: tuple[str, ...], plugins: list[Entity]
     ) -> None:
         others = self._clients.addresses(plugins)
@@ -316,7 +320,7 @@ def _checks(plugin: Entity) -> object:
     return {name: value for name, value in settings_of(plugin).items() if name not in understood}
 
 
-def _telling(by_kind: dict[str, Effect]) -> list[Effect]:
+def _worst_of(by_kind: dict[str, Effect]) -> list[Effect]:
     """For one pair of routes: every severe effect, or else the worst."""
     effects = [by_kind[kind] for kind in KINDS if kind in by_kind]
     return [effect for effect in effects if effect.kind in SEVERE] or effects[:1]

@@ -5,10 +5,10 @@ from itertools import chain, islice, takewhile
 
 from engine.config.values import texts
 from engine.routing.answer import NearMiss
-from engine.routing.conditions import Facts, Group, predicates
-from engine.routing.entries import MATCHERS, Entry
 from engine.routing.request import Request
-from engine.routing.router import Match, Router, name_of
+from engine.routing.routers.conditions import Facts, Group, predicates
+from engine.routing.routers.entries import MATCHERS, Entry
+from engine.routing.routers.router import Match, Router
 
 _MOST = 8
 _MOST_LOOKED_AT = 60
@@ -76,7 +76,7 @@ def _is_close(start: str, path: str) -> bool:
 def _outranked(loser: Entry, winner: Entry | None) -> str:
     if winner is None or winner.rank < loser.rank:
         return "the traditional router looks at other routes first"
-    name = name_of(winner)
+    name = winner.name
     if winner.rank == loser.rank:
         return f"it ties with {name}, which has the greater id"
     if winner.is_expression and loser.is_expression:
@@ -86,8 +86,8 @@ def _outranked(loser: Entry, winner: Entry | None) -> str:
     only = [m for m in MATCHERS if winner.route.fields.get(m) and not loser.route.fields.get(m)]
     mine, its = loser.kinds.bit_count(), winner.kinds.bit_count()
     more = f"{name} also matches on {' and '.join(only)}" if only else ""
-    if winner.regex_priority < 0 and not winner.kong.traditional:
-        return f"{name} has a negative regex_priority, which this router ranks first"
+    if its < 4 and winner.lowest_rank != winner.rank:
+        return f"{name} has regex_priority {winner.regex_priority}, which overflows and ranks first"
     if more and (winner.kong.traditional or its >= 4 > mine):
         return more
     if winner.exact_hosts and not loser.exact_hosts:

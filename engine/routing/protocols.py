@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 from engine.config.model import Entity
 from engine.routing import uri
-from engine.routing.entries import protocols_of
 from engine.routing.kong import Kong
 from engine.routing.request import Request
+from engine.routing.routers.entries import protocols_of
 
 _LONGEST_LINE = 8000
 """nginx takes lines of 8 KB by default."""

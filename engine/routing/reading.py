@@ -18,7 +18,7 @@ _TOKEN = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 _METHOD = re.compile(r"([A-Za-z]+)\s+(\S.*)", re.DOTALL)
 _URL = re.compile(r"(?:(?P<scheme>[A-Za-z][\w+.-]*)://)?(?:(?P<login>[^/?#]*)@)?(?P<host>[^/?#]*)")
 _HOST = re.compile(r"[\w.~-]+|\[[0-9A-Fa-f:.]+\]", re.ASCII)
-# A semicolon is also part of many a header's value.
+# A header's value can have a semicolon too.
 _NEXT_HEADER = re.compile(r";\s*(?=[\w-]+:(?!//))")
 _PRINTABLE = "".join(map(chr, range(33, 127)))
 _CURL_HEADERS = {"-A": "User-Agent", "-e": "Referer", "-b": "Cookie"}

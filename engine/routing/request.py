@@ -32,11 +32,11 @@ class Request:
     """Absolute, with http or https. `reading.request` makes one from what a person types."""
     headers: tuple[tuple[str, str], ...] = ()
     consumer: str | None = None
-    """Who sends it, with all of its credentials unless `credentials` names some."""
+    """The consumer that sends it. It has all its credentials, unless `credentials` is set."""
     ip: str | None = None
     """The client's address, where it is known."""
     credentials: tuple[Entity, ...] | None = field(default=None, hash=False, repr=False)
-    """Those that it proves in a way that `headers` does not show, such as a signed token."""
+    """Credentials that the request has and `headers` does not show, such as a signed token."""
     secrets: frozenset[str] = field(default=frozenset(), repr=False)
     """Parts of the URL and the headers that are not to be shown."""
     has_certificate: bool = False
@@ -118,7 +118,8 @@ class Request:
     def hide(self, text: str) -> str:
         for secret in self.secrets:
             for form in (secret, quote(secret, safe="")):
-                text = MASK if text == form else re.sub(f"={re.escape(form)}(?=&|$)", _IS, text)
+                argument = f"={re.escape(form)}(?=&|$)"
+                text = MASK if text == form else re.sub(argument, f"={MASK}", text)
         return text
 
     def shown(self) -> "Request":
@@ -148,6 +149,3 @@ class Request:
                 line += f"; {name}: {self.hide(value)}"
         line += f" as {self.consumer}" if self.consumer else ""
         return line + (f" from {self.ip}" if self.ip else "")
-
-
-_IS = f"={MASK}"

@@ -4,17 +4,19 @@ from dataclasses import replace
 from functools import cached_property
 
 from engine.config.model import Config, Entity
-from engine.routing import behaviours, protocols, uri
-from engine.routing.answer import Answer, name_or_id
-from engine.routing.consumers import Consumers
-from engine.routing.entries import HTTP_PROTOCOLS, Entry, entries_of
+from engine.routing import protocols, uri
+from engine.routing.answer import Answer
 from engine.routing.kong import Kong, Profile
+from engine.routing.names import name_or_id, reference
 from engine.routing.near_misses import near_misses
-from engine.routing.passage import Passage, reference, settings_of
-from engine.routing.plugins import Plugins, name_of
+from engine.routing.plugins import behaviours, name_of, settings_of
+from engine.routing.plugins.chain import Plugins
+from engine.routing.plugins.consumers import Consumers
+from engine.routing.plugins.passage import Passage
 from engine.routing.request import DEFAULT_PORTS, Request
-from engine.routing.router import Hit, Match, Router
-from engine.routing.traditional import TraditionalRouter
+from engine.routing.routers.entries import HTTP_PROTOCOLS, Entry, entries_of
+from engine.routing.routers.router import Hit, Match, Router
+from engine.routing.routers.traditional import TraditionalRouter
 
 OTHER_WORKSPACES = "a route of another workspace may take the request"
 
@@ -65,10 +67,11 @@ class RouteTable:
 
     @cached_property
     def _idle(self) -> Router:
+        """The routes of disabled services, which Kong leaves out. They can be near misses."""
         return Router(self._entries(idle=True) if self.disabled_services else {}, self.kong)
 
     def borrow(self, other: "RouteTable") -> None:
-        """Saves reading again the routes that another table has too."""
+        """Reuses the entries of the routes that are equal in another table, to save time."""
         routes, theirs = self.config.of("routes"), other.config.of("routes")
         if other.kong == self.kong:
             self._lent = {
@@ -79,7 +82,7 @@ class RouteTable:
 
     @cached_property
     def targets(self) -> dict[str, tuple[str, ...]]:
-        """Those with a weight, by upstream."""
+        """The targets that have a weight, by upstream."""
         found: dict[str, list[str]] = {key: [] for key in self.config.of("upstreams")}
         for target in self.config.of("targets").values():
             upstream = str(target.fields.get("upstream"))
@@ -88,10 +91,11 @@ class RouteTable:
         return {key: tuple(sorted(targets)) for key, targets in found.items()}
 
     def answer(self, request: Request, match: Match) -> Answer:
-        """Without near misses."""
+        """The answer to a request that the router has matched. It has no near misses."""
         passage = self.passage(request)
         passage.doubts += filter(None, [match.why])
-        self._before_routing(passage)
+        for plugin in self.early_plugins:
+            passage.cannot_judge(plugin, f"{name_of(plugin)} may answer, or change the request")
         route = self.config.of("routes")[match.winner.entry.route.key] if match.winner else None
         stated = reference(route, "service") if route else None
         service = self.config.of("services").get(str(stated))
@@ -129,13 +133,9 @@ class RouteTable:
             rewriters=tuple(filter(None, (*passage.rewriters, passage.backend))),
         )
 
-    def _before_routing(self, passage: Passage) -> None:
-        for plugin in self.early_plugins:
-            passage.cannot_judge(plugin, f"{name_of(plugin)} may answer, or change the request")
-
     @cached_property
     def early_plugins(self) -> list[Entity]:
-        """Global ones that may work in the rewrite phase, which comes before the router."""
+        """Global plugins that may work in the rewrite phase, which comes before the router."""
         return [
             plugin
             for plugin in self.plugins.around(None)
@@ -161,9 +161,8 @@ class RouteTable:
         if service is None or protocol not in HTTP_PROTOCOLS:
             passage.status, passage.reason = 503, "the route has no service"
             return None, None
-        for chain in self._filter_chains.get(route.key, []) + self._filter_chains.get(
-            service.key, []
-        ):
+        chains = self._filter_chains
+        for chain in chains.get(route.key, []) + chains.get(service.key, []):
             passage.cannot_judge(chain, "a Wasm filter may answer, or change the request")
         host, port = str(service.fields.get("host")), service.fields.get("port") or 80
         upstream = self.config.of("upstreams").get(host)

@@ -21,7 +21,7 @@ def readable(text: str) -> str:
 
 
 def lower(text: str) -> str:
-    """As Lua does it, which leaves everything but ASCII alone."""
+    """Lower case as in Lua, which changes only ASCII letters."""
     return text.encode("latin-1").lower().decode("latin-1")
 
 

@@ -115,7 +115,7 @@ def wire(
     )
     inspector = Inspector(members, journal, profiles, secrets, recorder, steps, source)
 
-    explainer = Explainer(members, journal, inspector.sides, secrets, source, options)
+    explainer = Explainer(members, journal, inspector.sides, checker, secrets, source, options)
 
     whole = WholeWriter(journal, profiles, comparer, recorder, force=options.rollout.force)
     database = DatabaseWriter(members, journal, databases, recorder, comparer, secrets)

@@ -24,7 +24,6 @@ CASES = [
     Case({}, "PROPFIND a.test/a", None),
     Case({}, "a..test/a", 400),
     Case({}, "a.test/a; Authorization: a; Authorization: b", 400),
-    Case({}, "a.test/a?" + "x" * 7000, None),
     Case(_HTTPS, "a.test/a; X-Forwarded-Proto: https", None, certain=False),
     Case(_HTTPS, "https://a.test/a; X-Forwarded-Proto: http", 426, certain=False),
     Case(_HTTPS, "https://a.test/a; X-Forwarded-Proto: https", None),

@@ -9,7 +9,7 @@ import socket
 import ssl
 import threading
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import NamedTuple
 from urllib.parse import urlsplit
@@ -17,7 +17,7 @@ from urllib.parse import urlsplit
 import httpx
 
 from engine.compat.render import render
-from engine.routing.passage import settings_of
+from engine.routing.plugins import settings_of
 from engine.routing.request import Request
 from tests.support import route_tables as tables
 
@@ -47,18 +47,18 @@ def choices(answer):
     return answer.route, *answer.rivals, *[None] * ("has no route" in answer.why)
 
 
-_MARK = Request("PURGE", "http://mark.invalid:8000/mark", (("x-mark", "1"),))
+# No regex of the random tables matches this path. One could outrank the mark's route.
+_MARK = Request("PURGE", "http://mark.invalid:8000/", (("x-mark", "1"),))
 
 
 def marked(document, router, mark):
     """With a route that outranks all others, to see when a gateway's router has the config."""
     route = {"name": f"mark-{mark}"}
-    if router == "3.4/expressions":
+    if router.endswith("expressions"):
         route |= {"expression": 'http.host == "mark.invalid"', "priority": 1000}
     else:
-        route |= {"hosts": ["mark.invalid"], "paths": ["~/mark"], "methods": ["PURGE"]}
-        # In the later routers a negative regex_priority wraps around, and ranks first.
-        route |= {"headers": {"x-mark": ["1"]}, "regex_priority": -1}
+        route |= {"hosts": ["mark.invalid"], "paths": ["~/"], "methods": ["PURGE"]}
+        route |= {"headers": {"x-mark": ["1"]}}
     config = {"add": {"headers": [f"x-instance:mark-{mark}"]}}
     plugin = {"name": "response-transformer", "route": route["name"], "config": config}
     more = {"routes": [*document["routes"], route], "plugins": [*document["plugins"], plugin]}
@@ -79,6 +79,10 @@ class _Echo(BaseHTTPRequestHandler):
         self.send_header("x-consumer", self.headers.get("x-consumer-username", ""))
         self.send_header("content-length", "0")
         self.end_headers()
+
+    def handle(self):
+        with suppress(ConnectionResetError):  # Kong drops idle connections.
+            super().handle()
 
 
 @contextmanager

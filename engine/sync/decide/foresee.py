@@ -5,8 +5,8 @@ from collections.abc import Collection, Sequence
 
 from engine.config.diff import Change
 from engine.config.model import Config
-from engine.routing.answer import name_or_id
 from engine.routing.effects import Effect
+from engine.routing.names import name_or_id
 from engine.sync.decide.canary import Foreseen
 from engine.sync.plan import Plan
 

@@ -17,10 +17,11 @@ from engine.routing.kong import Kong
 from engine.routing.request import Request
 from engine.routing.table import OTHER_WORKSPACES, RouteTable
 from engine.sync.explanation import Explanation, Sent, SharedAnswer
+from engine.sync.live.checker import Checker
 from engine.sync.live.members import Members
 from engine.sync.live.poller import Gateway
 from engine.sync.live.secrets import Secrets
-from engine.sync.planning.answers import Group, Tracer, explain
+from engine.sync.planning.answers import Group, Tracer, explain, refusal_of
 from engine.sync.planning.sides import Side, Sides, asked
 from engine.sync.source.latest import LatestSource
 from engine.tasks import Memo
@@ -36,6 +37,7 @@ class Explainer:
         members: Members,
         journal: Journal,
         sides: Sides,
+        checker: Checker,
         secrets: Secrets,
         source: LatestSource | None,
         options: Options,
@@ -43,6 +45,7 @@ class Explainer:
         self._members = members
         self._journal = journal
         self._sides = sides
+        self._checker = checker
         self._secrets = secrets
         self._source = source
         self._options = options
@@ -116,7 +119,10 @@ class Explainer:
         live = await self._sides.of_gateway(gateway) if not side or gateway.has_database else side
         ours, kong = (side or live).config, Kong.of(nearest(gateway.node.build))
         whole = live.whole if gateway.has_database else None
-        doubts = (OTHER_WORKSPACES,) if self._options.admin.workspace else ()
+        checked = side and not side.is_record and gateway.reachable
+        doubts = refusal_of(await self._checker.errors(gateway, ours)) if checked else ()
+        if self._options.admin.workspace:
+            doubts += (OTHER_WORKSPACES,)
 
         def build() -> Group:
             owner = live.config.owner

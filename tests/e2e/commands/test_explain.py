@@ -55,18 +55,19 @@ def test_a_file_of_requests_and_routers_that_disagree(kongtui, file, tmp_path):
     assert (second["headers"], len(second["answers"])) == ({"X-A": "1"}, 1)
 
 
-def test_expression_routes_need_their_router_and_against_can_name_it(kongtui, file):
+def test_expression_routes_need_their_router_and_against_can_name_it(kongtui, fleet, file):
     document = shop("/a")
     document["services"][0]["routes"] = [{"name": "a", "expression": 'http.path ^= "/a"'}]
     asked = "explain", "a.test/a", "-f", save(file, document)
     both = "--against", "3.4-expressions,3.9-postgres-expressions"
 
-    refused, taken = (
+    live, refused, taken = (
         kongtui.json(*asked, *more).json["requests"][0]["answers"][0]
-        for more in (("--against", "3.9"), both)
+        for more in ((), ("--against", "3.9"), both)
     )
 
     assert "Kong would refuse this config" in refused["why"]
+    assert "Kong would refuse this config" in live["why"]
     assert (taken["route"], taken["certain"]) == ("a", True)
     assert kongtui("check", "-f", file, *both).code == 0
     assert kongtui("check", "-f", file, "--against", "2.8-expressions").code == 2

@@ -8,7 +8,7 @@ import pytest
 
 from engine.compat import lua
 from engine.config import paths
-from engine.routing import regexes
+from engine.routing.regex import syntax
 from tests.unit.compat.checking import findings, profile, routes, said, sent
 
 TRADITIONAL = profile("3.9", router_flavor="traditional")
@@ -172,7 +172,7 @@ def test_overlap_agrees_with_trying_every_short_path():
     for _ in range(400):
         a, b = ("".join(rng.choices(parts, k=2)) + rng.choice(["", "$"]) for _ in range(2))
         expected = any(re.match(a, text) and re.match(b, text) for text in texts)
-        assert regexes.parse(a).overlaps(regexes.parse(b)) == expected, (a, b)
+        assert syntax.parse(a).overlaps(syntax.parse(b)) == expected, (a, b)
         outcomes.add(expected)
     assert outcomes == {True, False}
 

@@ -164,6 +164,25 @@ def test_a_tie_is_certain_only_where_the_ids_are_known():
     assert not explain(config, "shop.test/a", "2.8/traditional").certain
 
 
+@pytest.mark.parametrize(
+    "more",
+    [
+        {"hosts": ["shop.test"], "methods": ["GET"], "headers": {"a": ["1"]}},
+        {"regex_priority": -1},
+        {"regex_priority": 5000},
+    ],
+)
+def test_a_rank_that_overflows_in_kong_is_certain_only_against_one_that_does_not(more):
+    one, two = route("one", "~/a", **more), route("two", "~/a/b", **more)
+
+    alone = explain(shop(one, route("plain", "~/a/b", regex_priority=9)), "shop.test/a/b; a: 1")
+    both = explain(shop(one, two), "shop.test/a/b; a: 1")
+
+    assert (alone.route, alone.certain) == ("one", True)
+    assert {both.route, *both.rivals} == {"one", "two"}
+    assert "varies" in both.why
+
+
 def test_a_release_that_was_not_measured_may_rank_as_documented():
     config = shop(route("regex", "~/a"), route("get", "/a", methods=["GET"]))
 

@@ -9,11 +9,13 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 from urllib.parse import quote
 
-from engine.routing import conditions as c
-from engine.routing import uri, words
-from engine.routing.conditions import Condition, Group, Predicate, matched
+from engine.routing import uri
+from engine.routing.regex import syntax
 from engine.routing.request import DEFAULT_PORTS, Request
-from engine.routing.words import Literal, Undecided
+from engine.routing.routers import conditions as c
+from engine.routing.routers.conditions import Condition, Group, Predicate, matched
+from engine.routing.search import texts
+from engine.routing.search.texts import Literal, Undecided
 
 OUTSIDER = "203.0.113.1"
 """An address from the range that is kept for examples."""
@@ -87,10 +89,10 @@ _ABSENT: Any = object()
 def _value(slot: str, literals: frozenset[Literal]) -> Any:
     """None if there is no such value."""
     if slot in (c.PATH, c.HOST, c.METHOD):
-        return words.find(slot.removeprefix("http."), literals)
+        return texts.find(slot.removeprefix("http."), literals)
     needed = any(wanted for _, wanted in literals)
     if slot == c.SNI or slot.startswith((c.HEADER, c.QUERY)):
-        return words.find("host" if slot == c.SNI else "value", literals) if needed else _ABSENT
+        return texts.find("host" if slot == c.SNI else "value", literals) if needed else _ABSENT
     stated = sorted({p.value for p, _ in literals}, key=str)
     options: Iterable[Any]
     if slot == c.SCHEME:
@@ -114,7 +116,7 @@ def _fits(value: Any, literals: Iterable[Literal]) -> bool:
 def addresses(
     networks: Iterable[ipaddress.IPv4Network | ipaddress.IPv6Network],
 ) -> Iterator[ipaddress.IPv4Address | ipaddress.IPv6Address]:
-    """At least one from each of the ranges that these networks cut all addresses into."""
+    """Addresses inside, outside and at the edges of these networks: one for each range."""
     given = list(networks)
     yield ipaddress.ip_address(OUTSIDER)
     yield from (network[min(1, network.num_addresses - 1)] for network in given)
@@ -134,7 +136,7 @@ def _request(slots: _Slots) -> Request:
     if scheme == "http" or _fits(name.lower(), on_sni):
         sni = name
     elif sni is _ABSENT:
-        sni = words.find("host", on_sni) or OUTSIDER
+        sni = texts.find("host", on_sni) or OUTSIDER
     elif _fits(sni, slots.get(c.HOST, ())):
         name = sni
     suffix = "" if port is _ABSENT else f":{port}"
@@ -186,12 +188,12 @@ def _on_the_path(predicate: Predicate) -> Condition:
     slashes = int(last or first) - int(first)
     if op in ("==", "!="):
         fits = value.count("/") == slashes
-        equal = path(f"{before}{words.escaped(value)}(?:/|$)") if fits else c.any_of([])
+        equal = path(f"{before}{syntax.escaped(value)}(?:/|$)") if fits else c.any_of([])
         return c.all_of([exists, equal if op == "==" else c.negated(equal)])
     if op == "~":
         starts, ends = value.startswith("^"), value.endswith("$")
         body = f"(?:{value.removeprefix('^').removesuffix('$')})"
     else:
-        starts, ends, body = op == "^=", op == "=^", words.escaped(value)
+        starts, ends, body = op == "^=", op == "=^", syntax.escaped(value)
     skipped = "" if starts else f"(?:[^/]+/){{0,{slashes}}}[^/]*"
     return c.all_of([exists, path(before + skipped + body + "(?:/|$)" * ends)])

@@ -5,15 +5,16 @@ from collections.abc import Callable
 
 from engine.config.model import Entity
 from engine.config.values import texts
-from engine.routing import catalog, uri
-from engine.routing.authentication import authenticate
-from engine.routing.passage import Passage, settings_of
+from engine.routing import uri
+from engine.routing.plugins import catalog, name_of, settings_of
+from engine.routing.plugins.authentication import authenticate
+from engine.routing.plugins.passage import Passage
 
 Network = ipaddress.IPv4Network | ipaddress.IPv6Network
 
 
 def run(plugin: Entity, passage: Passage) -> None:
-    name = str(plugin.fields.get("name"))
+    name = name_of(plugin)
     if name in catalog.PASSING:
         return
     if plugin.fields.get("condition"):
@@ -41,19 +42,19 @@ def protocols(plugin: Entity) -> list[str]:
 
 def after_an_answer(plugin: Entity, passage: Passage) -> None:
     """Lua that works on the response can still change its status."""
-    name = str(plugin.fields.get("name"))
+    name = name_of(plugin)
     if name in ("pre-function", "post-function") and settings_of(plugin).get("header_filter"):
         passage.cannot_judge(plugin, f"{name} runs Lua, which may change the answer")
 
 
 def _rewrites(plugin: Entity, passage: Passage) -> None:
     passage.rewriters.append(plugin)
-    passage.doubts.append(f"{plugin.fields.get('name')} may change the backend's URL")
+    passage.doubts.append(f"{name_of(plugin)} may change the backend's URL")
 
 
 def _acl(plugin: Entity, passage: Passage) -> None:
     settings, consumers = settings_of(plugin), passage.consumers
-    names = {p.fields.get("name") for p in passage.plugins}
+    names = {name_of(p) for p in passage.plugins}
     if passage.authenticated and names & {"openid-connect", "ldap-auth-advanced"}:
         passage.doubts.append("acl may use groups that come from the identity provider")
     if passage.consumer is None:
@@ -99,7 +100,7 @@ def _ip_restriction(plugin: Entity, passage: Passage) -> None:
 def _termination(plugin: Entity, passage: Passage) -> None:
     settings, request = settings_of(plugin), passage.request
     trigger = str(settings.get("trigger") or "")
-    earlier = (p for p in passage.plugins if "request-transformer" in str(p.fields.get("name")))
+    earlier = (p for p in passage.plugins if "request-transformer" in name_of(p))
     if trigger and any(trigger.lower() in str(settings_of(p)).lower() for p in earlier):
         passage.cannot_judge(plugin, f"an earlier plugin may add or remove the trigger {trigger}")
     if not trigger or request.header(trigger) or trigger in request.arguments:
@@ -145,7 +146,7 @@ def _transformer(plugin: Entity, passage: Passage) -> None:
 def _lua(plugin: Entity, passage: Passage) -> None:
     settings = settings_of(plugin)
     if any(map(settings.get, ("functions", "rewrite", "access", "header_filter"))):
-        passage.cannot_judge(plugin, f"{plugin.fields.get('name')} runs Lua, which may answer")
+        passage.cannot_judge(plugin, f"{name_of(plugin)} runs Lua, which may answer")
 
 
 def _bots(plugin: Entity, passage: Passage) -> None:

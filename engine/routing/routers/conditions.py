@@ -5,7 +5,8 @@ import operator
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, Literal, NamedTuple
 
-from engine.routing import patterns, uri
+from engine.routing import uri
+from engine.routing.regex import running
 from engine.routing.request import Request, split_port
 
 PATH, HOST, METHOD = "http.path", "http.host", "http.method"
@@ -67,19 +68,19 @@ _COMPARE: dict[str, Callable[[Any, Any], bool]] = {
     "<=": operator.le,
     "in": lambda address, network: address in network,
     "not in": lambda address, network: address not in network,
-    "pcre": lambda text, pattern: patterns.pcre_finds(pattern, text),
+    "pcre": lambda text, pattern: running.pcre_finds(pattern, text),
 }
 
 
 def matched(predicate: Predicate, value: Any) -> int | None:
-    """None if one value fails. Else how many octets `strip_path` takes, or -1 for no effect."""
+    """None if the value fails the test. If it passes: the octets that `strip_path` takes, or -1."""
     op, wanted = predicate.op, predicate.value
     if predicate.lower:
         value = uri.lower(value)
     if op == "~":
-        return patterns.rust_length(wanted, value)
+        return running.rust_length(wanted, value)
     if op == "^pcre":
-        return patterns.pcre_length(wanted, value)
+        return running.pcre_length(wanted, value)
     if not _COMPARE[op](value, wanted):
         return None
     return len(wanted) if predicate.field == PATH and op in ("==", "^=", "=^") else -1
@@ -156,7 +157,7 @@ class Facts:
         for value in values:
             try:
                 length = matched(predicate, value)
-            except patterns.Unknown:
+            except running.Unknown:
                 self.unknown = f"the regex {uri.readable(predicate.value)}, which cannot be judged"
                 return None
             if length is not None and length >= 0 and predicate.field == PATH:

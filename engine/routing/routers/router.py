@@ -6,12 +6,12 @@ from functools import cached_property
 from itertools import chain
 from typing import NamedTuple
 
-from engine.routing import conditions as c
-from engine.routing.conditions import Facts
-from engine.routing.entries import Entry
-from engine.routing.index import Index
 from engine.routing.kong import Kong
 from engine.routing.request import Request
+from engine.routing.routers import conditions as c
+from engine.routing.routers.conditions import Facts
+from engine.routing.routers.entries import Entry
+from engine.routing.routers.index import Index
 
 
 class Hit(NamedTuple):
@@ -28,19 +28,15 @@ class Hit(NamedTuple):
 class Match:
     winner: Hit | None
     hits: Sequence[Hit] = ()
-    """All that match or may, the best first."""
+    """The entries that match or may match. The best is first."""
     rivals: Sequence[Hit] = ()
-    """Those that Kong may take in place of the winner."""
+    """The entries that Kong may take in place of the winner."""
     why: str = ""
     """Why it is not certain. Empty if it is."""
 
     @property
     def entry(self) -> Entry | None:
         return self.winner.entry if self.winner else None
-
-
-def name_of(entry: Entry) -> str:
-    return entry.route.key if entry.route.named else entry.route.id
 
 
 def hit_of(entry: Entry, facts: Facts) -> Hit | None:
@@ -63,7 +59,7 @@ def settled(winner: Hit | None, hits: Sequence[Hit], others: Mapping[Hit, str]) 
 
 
 def depends(hit: Hit) -> str:
-    return f"whether route {name_of(hit.entry)} matches depends on {hit.unknown}"
+    return f"whether route {hit.entry.name} matches depends on {hit.unknown}"
 
 
 class Router:
@@ -84,7 +80,7 @@ class Router:
     def surely_outranks(self, first: Entry, second: Entry) -> bool:
         """Whether `second` never gets a request that `first` matches."""
         as_documented = first.documented_rank > second.documented_rank
-        return first.rank > second.rank and (self.kong.ranks_as_measured or as_documented)
+        return first.lowest_rank > second.rank and (self.kong.ranks_as_measured or as_documented)
 
     def match(self, request: Request) -> Match:
         found = self.choose(request)
@@ -102,7 +98,7 @@ class Router:
         return replace(found, rivals=rivals, why="; ".join(filter(None, [found.why, why])))
 
     def choose(self, request: Request) -> Match:
-        """With an empty cache."""
+        """The match of a router whose cache is empty."""
         if not _is_utf8(request.path) and any(field.startswith(c.PATH) for field in self._fields):
             return Match(None)
         hits = self.hits(Facts(request))
@@ -115,10 +111,12 @@ class Router:
             entry = hit.entry
             known = entry.tie_breaker_is_known and winner.tie_breaker_is_known
             same_id = entry.tie_breaker[0] == winner.tie_breaker[0]
-            if entry.rank == winner.rank and not known and not same_id:
-                others[hit] = f"route {name_of(entry)} ties with it, and their ids decide"
+            if winner.rank > winner.lowest_rank <= entry.rank:
+                others[hit] = f"route {entry.name} may win, as Kong's rank of {_varies(winner)}"
+            elif entry.rank == winner.rank and not known and not same_id:
+                others[hit] = f"route {entry.name} ties with it, and their ids decide"
             elif not self.kong.ranks_as_measured and entry.documented_rank > winner.documented_rank:
-                others[hit] = f"this release of Kong may rank route {name_of(entry)} higher"
+                others[hit] = f"this release of Kong may rank route {entry.name} higher"
         return settled(hits[at], hits, others)
 
     @cached_property
@@ -131,6 +129,12 @@ class Router:
         if self.kong.release < (3, 6):
             return False
         return c.SCHEME in self._fields and self._fields.isdisjoint((c.SNI, "net.dst.port"))
+
+
+def _varies(entry: Entry) -> str:
+    if entry.kinds.bit_count() >= 4:
+        return "a route with four or more kinds of matcher varies"
+    return f"a route with regex_priority {entry.regex_priority} varies"
 
 
 def _is_utf8(octets: str) -> bool:

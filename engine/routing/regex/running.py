@@ -6,7 +6,7 @@ from typing import Any
 
 import pcre2
 
-from engine.routing import regexes
+from engine.routing.regex import syntax
 
 # The limit of Kong's traditional router.
 _LIMIT = "(*LIMIT_MATCH=10000)"
@@ -25,7 +25,7 @@ class Unknown(Exception):
 
 @lru_cache(maxsize=20_000)
 def _compiled(pattern: str, *, rust: bool, unicode: bool) -> Any:
-    if rust and (regexes.of_octets(pattern, anchored=True).pcre_only):
+    if rust and (syntax.of_octets(pattern, anchored=True).pcre_only):
         return None
     pattern = _BRACED_BYTE.sub(lambda found: f"\\x{found[1]:0>2}", pattern)
     if _READ_OTHERWISE.search(pattern) or (rust and _RUST_DIFFERS.search(pattern)):

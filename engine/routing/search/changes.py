@@ -5,11 +5,10 @@ from functools import cached_property
 
 from engine.config.model import Entity
 from engine.config.values import texts
-from engine.routing.answer import name_or_id
-from engine.routing.catalog import CREDENTIALS
-from engine.routing.entries import HTTP_PROTOCOLS, Entry, protocols_of
-from engine.routing.passage import reference
-from engine.routing.plugins import name_of
+from engine.routing.names import name_or_id, reference
+from engine.routing.plugins import name_of, scope_of
+from engine.routing.plugins.catalog import CREDENTIALS
+from engine.routing.routers.entries import HTTP_PROTOCOLS, Entry, protocols_of
 from engine.routing.table import RouteTable
 
 _NO_EFFECT = frozenset(("tags", "instance_name", "created_at", "updated_at"))
@@ -32,7 +31,7 @@ class Changes:
         self._rebuilt = before.kong != after.kong
 
     def _changed(self, entity_type: str) -> Iterator[Entity]:
-        """Both sides of each."""
+        """The old and the new form of each entity that differs."""
         old, new = self.before.config.of(entity_type), self.after.config.of(entity_type)
         for key, entity in old.items():
             if (other := new.get(key)) is not entity and _differ(entity, other):
@@ -49,12 +48,11 @@ class Changes:
 
     @cached_property
     def global_plugins(self) -> list[Entity]:
-        scopes = ("route", "service", "consumer", "consumer_group")
-        return [plugin for plugin in self._plugins if not any(map(plugin.fields.get, scopes))]
+        return [plugin for plugin in self._plugins if scope_of(plugin) == "global"]
 
     @cached_property
     def _services(self) -> set[str]:
-        """Those with another backend."""
+        """The services that get another backend."""
         before, after = self.before, self.after
         old, new = before.config.of("services"), after.config.of("services")
         found = {
@@ -73,6 +71,7 @@ class Changes:
 
     @cached_property
     def _switched(self) -> frozenset[str]:
+        """The services that are enabled or disabled by the change."""
         return self.before.disabled_services ^ self.after.disabled_services
 
     @property
@@ -87,15 +86,15 @@ class Changes:
         keys = (
             old.keys() | new.keys() if self._rebuilt else self._routes | (old.keys() ^ new.keys())
         )
-        gone, come = [], []
+        gone, added = [], []
         for key in sorted(keys):
             olds, news = ({e.signature: e for e in side.get(key, ())} for side in (old, new))
             gone += [e for signature, e in olds.items() if self._rebuilt or signature not in news]
-            come += [e for signature, e in news.items() if self._rebuilt or signature not in olds]
-        return gone, come
+            added += [e for signature, e in news.items() if self._rebuilt or signature not in olds]
+        return gone, added
 
     @cached_property
-    def retouched(self) -> list[str]:
+    def affected_routes(self) -> list[str]:
         """Routes of both tables whose requests may now meet other plugins or another backend."""
         routes, services = set(self._routes), set(self._services)
         everywhere = self._rebuilt
@@ -139,7 +138,7 @@ class Changes:
 
     @cached_property
     def consumers(self) -> frozenset[str]:
-        """Those whose credentials, groups or own plugins differ."""
+        """The consumers whose credentials, groups or own plugins differ."""
         before, after = self.before.consumers, self.after.consumers
         found = {consumer.key for consumer in self._changed("consumers")}
         for entity_type in _PERSONAL:

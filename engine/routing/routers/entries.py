@@ -3,18 +3,22 @@
 import re
 import uuid
 from collections.abc import Iterator
-from functools import cached_property
+from functools import cached_property, reduce
+from operator import or_
 from typing import Any
 
 from engine.config import paths
 from engine.config.model import Entity
 from engine.config.spelling import PLAIN_PATH
 from engine.config.values import texts
-from engine.routing import conditions as c
-from engine.routing import expressions, regexes, uri
-from engine.routing.conditions import Condition, Group, Predicate, all_of, any_of
+from engine.routing import uri
 from engine.routing.kong import Kong
+from engine.routing.names import name_or_id
+from engine.routing.regex import syntax
 from engine.routing.request import DEFAULT_PORTS, split_port
+from engine.routing.routers import conditions as c
+from engine.routing.routers import expressions
+from engine.routing.routers.conditions import Condition, Group, Predicate, all_of, any_of
 
 MATCHERS = ("hosts", "headers", "paths", "methods", "snis", "sources", "destinations")
 HOSTS, HEADERS, PATHS, METHODS, SNIS = 64, 32, 16, 8, 4
@@ -32,7 +36,7 @@ def protocols_of(route: Entity, kong: Kong) -> tuple[str, ...]:
 
 def regex_start(pattern: str) -> str:
     """Text that every match of an anchored regex starts with."""
-    if "|" in pattern and regexes.of_octets(pattern, anchored=True).has_branches:
+    if "|" in pattern and syntax.of_octets(pattern, anchored=True).has_branches:
         return ""
     found = _LITERAL_START.match(pattern)
     return found[1] if found else ""
@@ -43,7 +47,7 @@ def _number(value: object) -> int:
 
 
 class Entry:
-    """Only what the index needs is worked out at once, as a table can have 100,000 of these."""
+    """One path of a route. A table can have 100,000, so most of it is worked out on first use."""
 
     def __init__(self, route: Entity, kong: Kong, position: int = 0, path: str = "") -> None:
         self.route, self.kong, self.position = route, kong, position
@@ -59,6 +63,10 @@ class Entry:
         self.is_expression = "expression" in route.fields
         if self.is_expression:
             self.start, self.exact_hosts = _start_of(self.condition), _hosts_of(self.condition)
+
+    @property
+    def name(self) -> str:
+        return name_or_id(self.route)
 
     @property
     def written(self) -> str:
@@ -135,11 +143,30 @@ class Entry:
             return self.kinds.bit_count(), self.kinds, *self.order
         if self.is_expression:
             return (0xFF << 56 | self.priority,)
-        # Kong shifts three of these as 32-bit numbers, so they do not land where it documents.
-        rank = _shifted(self.kinds.bit_count(), 29) | _shifted(len(self.headers), 20)
-        rank |= bool(self.exact_hosts) << 60
-        rank |= 1 << 51 | _shifted(self.regex_priority, 19) if self.is_regex else len(self.text)
-        return (rank % 2**64,)
+        return (reduce(or_, self._weights) % 2**64,)
+
+    @cached_property
+    def lowest_rank(self) -> tuple[int, ...]:
+        """Less than `rank` if a weight overflows, because Kong's result then varies.
+
+        LuaJIT turns a negative weight into 2**63 at first. Once it has compiled that code, which
+        takes about 57 routes, it gives `rank`. So one router can hold both results.
+        """
+        if self.kong.traditional or self.is_expression or min(self._weights) >= 0:
+            return self.rank
+        has_64_bits = self.exact_hosts or self.is_regex
+        return (reduce(or_, (w for w in self._weights if w > 0 and has_64_bits), 2**63),)
+
+    @property
+    def _weights(self) -> tuple[int, ...]:
+        """Kong shifts three of these as 32-bit numbers, so they do not land where it documents."""
+        return (
+            _shifted(self.kinds.bit_count(), 29),
+            _shifted(len(self.headers), 20),
+            _shifted(self.regex_priority, 19),
+            bool(self.exact_hosts) << 60,
+            1 << 51 if self.is_regex else len(self.text),
+        )
 
     @property
     def documented_rank(self) -> tuple[int, ...]:
@@ -179,7 +206,7 @@ class Entry:
     @property
     def signature(self) -> object:
         """Equal for entries that take the same requests from the same rivals."""
-        return self.condition, self.rank, self.tie_breaker
+        return self.condition, self.rank, self.lowest_rank, self.tie_breaker
 
 
 def entries_of(route: Entity, kong: Kong) -> list[Entry]:

@@ -1,14 +1,14 @@
 """Reads a route's regex: whether Kong's two engines accept it, and which paths it matches.
 
 Kong checks a regex with PCRE, and the default 3.x router then runs it with Rust's regex crate.
-This module reasons about a regex. `patterns` runs one on a request.
+This module reasons about a regex. `running` runs one on a request.
 """
 
 import re
 import string
 from functools import cached_property, lru_cache
 
-from engine.routing.automaton import ANY_BYTE, AT_END, AT_START, Machine, Node, Repeat
+from engine.routing.regex.automaton import ANY_BYTE, AT_END, AT_START, Machine, Node, Repeat
 from engine.routing.uri import octets
 
 _MAX_DEPTH = 100
@@ -234,6 +234,11 @@ def _repeat(item: Node, word: str) -> Repeat:
 
 
 _parse = lru_cache(maxsize=20_000)(Regex)
+
+
+def escaped(text: str) -> str:
+    """A regex that matches this text."""
+    return "".join(c if c.isalnum() or c == "/" or not c.isascii() else "\\" + c for c in text)
 
 
 def parse(text: str) -> Regex:

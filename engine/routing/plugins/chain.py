@@ -6,13 +6,13 @@ from itertools import groupby
 
 from engine.config.model import Config, Entity
 from engine.config.values import texts
-from engine.routing import behaviours, catalog
-from engine.routing.consumers import Consumers
-from engine.routing.entries import HTTP_PROTOCOLS
 from engine.routing.kong import Kong
-from engine.routing.passage import Passage, reference
+from engine.routing.names import reference
+from engine.routing.plugins import SCOPES, behaviours, catalog, name_of
+from engine.routing.plugins.consumers import Consumers
+from engine.routing.plugins.passage import Passage
+from engine.routing.routers.entries import HTTP_PROTOCOLS
 
-SCOPES = ("route", "service", "consumer", "consumer_group")
 # Of two instances of a plugin, the one whose scope comes first here runs. g is a consumer group.
 _PRECEDENCE = [
     tuple(letter in letters for letter in "rscg")
@@ -20,15 +20,6 @@ _PRECEDENCE = [
 ]
 _RANKS = {scope: rank for rank, scope in enumerate(_PRECEDENCE)}
 _Place = tuple[object, object]
-
-
-def scope_of(plugin: Entity) -> str:
-    """`global`, or such as `route`, `service` and `route+consumer`."""
-    return "+".join(name for name in SCOPES if plugin.fields.get(name)) or "global"
-
-
-def name_of(plugin: Entity) -> str:
-    return str(plugin.fields.get("name"))
 
 
 class Plugins:
@@ -59,7 +50,7 @@ class Plugins:
         return [place for place in places if place in self._placed]
 
     def around(self, route: Entity | None, consumer: str | None = None) -> list[Entity]:
-        """The instances that are set for one consumer, or else those that are set for none."""
+        """The plugins that apply to a route: those of one consumer, or by default those of none."""
         return [p for place in self._places(route) for p in self._placed[place].get(consumer, ())]
 
     def of_consumer(self, consumer: str) -> Sequence[Entity]:

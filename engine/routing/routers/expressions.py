@@ -6,7 +6,8 @@ from functools import lru_cache
 from typing import Any
 
 from engine.routing import uri
-from engine.routing.conditions import (
+from engine.routing.kong import Kong
+from engine.routing.routers.conditions import (
     HEADER,
     SEGMENT,
     Condition,
@@ -15,7 +16,6 @@ from engine.routing.conditions import (
     any_of,
     negated,
 )
-from engine.routing.kong import Kong
 
 _MAX_DEPTH = 50
 _PREDICATE = re.compile(

@@ -8,15 +8,15 @@ from dataclasses import dataclass, replace
 from engine.config.mask import is_reference
 from engine.config.model import Entity
 from engine.config.values import texts
-from engine.routing import catalog, solver
-from engine.routing.authentication import KeyPlace, key_places
-from engine.routing.behaviours import Network, networks
-from engine.routing.changes import Changes
-from engine.routing.consumers import login_of
 from engine.routing.effects import behaviour
-from engine.routing.passage import reference, settings_of
-from engine.routing.plugins import name_of
+from engine.routing.names import reference
+from engine.routing.plugins import catalog, name_of, settings_of
+from engine.routing.plugins.authentication import KeyPlace, key_places
+from engine.routing.plugins.behaviours import Network, networks
+from engine.routing.plugins.consumers import login_of
 from engine.routing.request import Request
+from engine.routing.search import solver
+from engine.routing.search.changes import Changes
 
 ANYONE = "any-user"
 """For plugins that keep their users outside Kong."""
@@ -68,7 +68,7 @@ class Client:
 
 
 class Clients:
-    """Only those of the config before. A new consumer or key is let in on purpose."""
+    """The consumers of the config before the change. A new consumer or key is let in on purpose."""
 
     def __init__(self, changes: Changes) -> None:
         self._changes = changes
@@ -105,7 +105,7 @@ class Clients:
         return self._consumers[key]
 
     def _distinct(self, types: frozenset[str], external: bool, changed: bool) -> list[Client]:
-        """One for all the consumers that no route can tell apart."""
+        """One client for each set of consumers that every route treats alike."""
         key = types, external, changed
         if key not in self._consumers:
             everyone = self._sides[0].config.of("consumers").keys()
@@ -163,7 +163,7 @@ class Clients:
         return tuple(facts)
 
     def addresses(self, plugins: Iterable[Entity]) -> list[str | None]:
-        """Those that most restrictions let in come first."""
+        """Client addresses that the restrictions treat differently. The most allowed is first."""
         distinct = {behaviour(p): p for p in plugins if name_of(p) == "ip-restriction"}
         key = frozenset(distinct)
         if not key:
@@ -188,7 +188,7 @@ def _effect_of(plugin: Entity) -> object:
 
 
 class _Ranges:
-    """Asks once for each length of prefix, as a list can have thousands of networks."""
+    """A set of networks. A lookup takes one step for each prefix length, and not each network."""
 
     def __init__(self, plugin: Entity, field: str) -> None:
         self.networks: list[Network] = networks(plugin, field)

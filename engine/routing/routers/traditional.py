@@ -12,13 +12,21 @@ from itertools import groupby, product
 from typing import NamedTuple
 
 from engine.config.values import texts
-from engine.routing import conditions as c
-from engine.routing.conditions import Facts
-from engine.routing.entries import HEADERS, HOSTS, METHODS, PATHS, SNIS, Entry, host_condition
-from engine.routing.index import Index
 from engine.routing.kong import Kong
 from engine.routing.request import DEFAULT_PORTS, Request
-from engine.routing.router import Hit, Match, Router, depends, name_of, settled
+from engine.routing.routers import conditions as c
+from engine.routing.routers.conditions import Facts
+from engine.routing.routers.entries import (
+    HEADERS,
+    HOSTS,
+    METHODS,
+    PATHS,
+    SNIS,
+    Entry,
+    host_condition,
+)
+from engine.routing.routers.index import Index
+from engine.routing.routers.router import Hit, Match, Router, depends, settled
 
 _Order = tuple[int, ...]
 _VALUES: dict[int, Callable[[Entry], Iterable[str]]] = {
@@ -106,7 +114,7 @@ class TraditionalRouter(Router):
             outcomes += self._search(self._with_namesakes(hits, path, facts), category, keys)
         winner = next((hit for hit in outcomes if hit is None or not hit.unknown), None)
         others = {
-            hit: depends(hit) if hit.unknown else _TIE.format(name_of(hit.entry))
+            hit: depends(hit) if hit.unknown else _TIE.format(hit.entry.name)
             for hit in outcomes
             if hit and hit != winner
         }
@@ -194,6 +202,6 @@ def _best(pairs: Iterable[tuple[str, Entry]]) -> dict[str, _Order]:
 
 
 def _firsts(orders: Mapping[str, _Order]) -> list[str]:
-    """Those that can come first. There are several if their routes tie."""
+    """The values that can come first. There are several if their routes tie."""
     top = max(orders.values(), default=None)
     return [value for value, order in orders.items() if order == top]

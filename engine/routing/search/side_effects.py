@@ -5,15 +5,23 @@ from contextlib import suppress
 from itertools import product
 
 from engine.config.values import texts
-from engine.routing import conditions as c
-from engine.routing.conditions import Condition, Predicate
-from engine.routing.entries import HEADERS, HOSTS, METHODS, PATHS, SNIS, Entry, host_condition
 from engine.routing.request import Request
-from engine.routing.router import Router
-from engine.routing.situations import Situation, has_header
-from engine.routing.solver import solve
-from engine.routing.traditional import TraditionalRouter
-from engine.routing.words import Undecided
+from engine.routing.routers import conditions as c
+from engine.routing.routers.conditions import Condition, Predicate
+from engine.routing.routers.entries import (
+    HEADERS,
+    HOSTS,
+    METHODS,
+    PATHS,
+    SNIS,
+    Entry,
+    host_condition,
+)
+from engine.routing.routers.router import Router
+from engine.routing.routers.traditional import TraditionalRouter
+from engine.routing.search.situations import Situation, has_header
+from engine.routing.search.solver import solve
+from engine.routing.search.texts import Undecided
 
 Pair = tuple[Entry | None, Entry | None]
 
@@ -56,7 +64,7 @@ def _contests(
 
 
 def _request(entry: Entry, situation: Situation, routers: Sequence[Router]) -> Request | None:
-    """One that no other entry is sure to take in both tables."""
+    """A request that no other entry is sure to take in both tables."""
 
     def obstacle(request: Request) -> Condition | None:
         old, new = (router.choose(request).entry for router in routers)

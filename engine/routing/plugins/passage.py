@@ -1,25 +1,11 @@
 """A request on its way through the plugins of its route."""
 
 from dataclasses import dataclass, field
-from typing import Any
 
 from engine.config.model import Entity
-from engine.routing.consumers import Consumers
 from engine.routing.kong import Kong
+from engine.routing.plugins.consumers import Consumers
 from engine.routing.request import Request
-
-Settings = dict[str, Any]
-
-
-def settings_of(plugin: Entity) -> Settings:
-    config = plugin.fields.get("config")
-    return config if isinstance(config, dict) else {}
-
-
-def reference(entity: Entity, field: str) -> str | None:
-    """The key of the entity that a field names. A config under check can hold anything."""
-    value = entity.fields.get(field)
-    return str(value) if value else None
 
 
 @dataclass
@@ -32,7 +18,7 @@ class Passage:
     query: str | None = None
     plugins: list[Entity] = field(default_factory=list)
     consumer: str | None = None
-    """Its key."""
+    """The consumer's key in the config."""
     authenticated: bool = False
     """False for the anonymous consumer."""
     status: int | None = None

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from functools import cached_property
 from itertools import chain, islice
 
-from engine.routing.entries import Entry
+from engine.routing.routers.entries import Entry
 
 _ANY_HOST = ""
 _ByHost = dict[str, list[Entry]]

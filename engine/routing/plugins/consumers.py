@@ -5,7 +5,7 @@ from functools import cached_property
 from engine.config.hashes import HASHED_FIELD, stored_form
 from engine.config.kinds import MEMBERSHIPS
 from engine.config.model import Config, Entity
-from engine.routing.catalog import CREDENTIALS
+from engine.routing.plugins.catalog import CREDENTIALS
 
 _LOGIN = {"basicauth_credentials": "username", "hmacauth_credentials": "username"}
 _LOGIN |= {"oauth2_credentials": "client_id"}
@@ -13,7 +13,7 @@ _PROOF = ("secret", "rsa_public_key", "algorithm")
 
 
 def login_of(credential: Entity) -> str:
-    """What a request names a credential by."""
+    """The key, username or client id by which a request names a credential."""
     return str(credential.fields.get(_LOGIN.get(credential.type, "key")))
 
 
@@ -62,7 +62,7 @@ class Consumers:
 
     @cached_property
     def consumer_groups(self) -> dict[str, set[str]]:
-        """Enterprise's."""
+        """The consumer groups of Kong Enterprise, by the consumer's key."""
         found: dict[str, set[str]] = {}
         for row in self._config.of(MEMBERSHIPS).values():
             found.setdefault(self.key_of(row), set()).add(str(row.fields.get("consumer_group")))
@@ -75,7 +75,7 @@ class Consumers:
         return stored == password
 
     def accepting(self, held: Entity) -> Entity | None:
-        """The credential here that a client can prove, if another config gave it `held`."""
+        """The credential of this config that accepts `held`, a credential of another config."""
         own = self.logins(held.type).get(login_of(held))
         if own is None or any(own.fields.get(n) != held.fields.get(n) for n in _PROOF):
             return None

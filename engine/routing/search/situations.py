@@ -4,12 +4,10 @@ from collections.abc import Iterator, Sequence
 from itertools import combinations, product
 
 from engine.config.model import Entity
-from engine.routing import behaviours
-from engine.routing import conditions as c
-from engine.routing.conditions import Condition, Predicate
-from engine.routing.entries import Entry
-from engine.routing.passage import settings_of
-from engine.routing.plugins import name_of
+from engine.routing.plugins import behaviours, name_of, settings_of
+from engine.routing.routers import conditions as c
+from engine.routing.routers.conditions import Condition, Predicate
+from engine.routing.routers.entries import Entry
 
 Situation = tuple[Condition, ...]
 
@@ -27,7 +25,7 @@ def has_header(name: str) -> Predicate:
 
 
 def of_fates(protocols: Sequence[Sequence[str]], plugins: Sequence[Entity]) -> list[Situation]:
-    """The most ordinary first."""
+    """Requests that these protocols and plugins treat differently. The most usual is first."""
     schemes: list[Situation] = [()]
     if any({"http", "grpc"}.isdisjoint(each) for each in protocols):
         schemes = [(_HTTPS,), (_HTTP,)]

@@ -11,8 +11,9 @@ from engine.config.mask import is_reference
 from engine.config.model import Entity
 from engine.config.values import texts
 from engine.routing import uri
-from engine.routing.catalog import CREDENTIALS, EXTERNAL_AUTHENTICATION
-from engine.routing.passage import Passage, Settings, settings_of
+from engine.routing.plugins import Settings, name_of, settings_of
+from engine.routing.plugins.catalog import CREDENTIALS, EXTERNAL_AUTHENTICATION
+from engine.routing.plugins.passage import Passage
 from engine.routing.request import Request
 
 _BASIC = re.compile(r"[Bb]asic\s*(.+)")
@@ -42,12 +43,12 @@ def key_places(plugin: Entity) -> list[KeyPlace]:
         KeyPlace(name, field == "key_in_query")
         for name in texts(settings.get("key_names", ["apikey"]))
         for field in ("key_in_header", "key_in_query")
-        if settings.get(field) is not False and plugin.fields.get("name") in _KEYS
+        if settings.get(field) is not False and name_of(plugin) in _KEYS
     ]
 
 
 def authenticate(plugin: Entity, passage: Passage) -> None:
-    name, settings = str(plugin.fields.get("name")), settings_of(plugin)
+    name, settings = name_of(plugin), settings_of(plugin)
     if passage.request.method == "OPTIONS" and settings.get("run_on_preflight") is False:
         return
     anonymous = settings.get("anonymous")

@@ -6,9 +6,10 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
 
-from engine.routing import patterns, regexes, uri
-from engine.routing.automaton import Machine
-from engine.routing.conditions import Predicate, matched
+from engine.routing import uri
+from engine.routing.regex import running, syntax
+from engine.routing.regex.automaton import Machine
+from engine.routing.routers.conditions import Predicate, matched
 
 Literal = tuple[Predicate, bool]
 """A predicate, and whether it must pass."""
@@ -35,10 +36,6 @@ _ALPHABET = [*dict.fromkeys([*map(ord, _NICEST), *range(33, 127), 32, *range(128
 
 class Undecided(Exception):
     """It is not known whether there is such a text, or such a request."""
-
-
-def escaped(text: str) -> str:
-    return "".join(c if c.isalnum() or c == "/" or not c.isascii() else "\\" + c for c in text)
 
 
 @lru_cache(maxsize=20_000)
@@ -80,25 +77,27 @@ def _guesses(form: str, needed: list[Predicate]) -> Iterator[str]:
 def _fits(text: str, literals: Iterable[Literal]) -> bool:
     try:
         return all((matched(p, text) is not None) == wanted for p, wanted in literals)
-    except patterns.Unknown:
+    except running.Unknown:
         raise Undecided from None
 
 
-def _regex(predicate: Predicate) -> regexes.Regex:
+def _regex(predicate: Predicate) -> syntax.Regex:
     op, value = predicate.op, predicate.value
     if op in ("~", "pcre", "^pcre"):
         pattern = f"(?i){value}" if predicate.lower else value
-        return regexes.of_octets(pattern, anchored=op == "^pcre")
+        return syntax.of_octets(pattern, anchored=op == "^pcre")
     if predicate.lower and value != uri.lower(value):
-        return regexes.of_octets("$x", anchored=True)  # No text in lower case has it.
+        return syntax.of_octets("$x", anchored=True)  # No text in lower case has it.
     start = "" if op in ("==", "!=", "^=") else ".*"
     end = "" if op in ("^=", "contains") else "$"
-    return regexes.of_octets("(?i)" * predicate.lower + start + escaped(value) + end, anchored=True)
+    return syntax.of_octets(
+        "(?i)" * predicate.lower + start + syntax.escaped(value) + end, anchored=True
+    )
 
 
 def _texts(form: str, literals: list[Literal]) -> Iterator[str]:
     """Candidates, the shortest first. It walks the automata of all the predicates together."""
-    machines = [(regexes.of_octets(_FORMS[form], anchored=True).machine, True)]
+    machines = [(syntax.of_octets(_FORMS[form], anchored=True).machine, True)]
     for predicate, wanted in literals:
         regex, accepts = _regex(predicate), wanted != (predicate.op == "!=")
         if regex.broken:

@@ -1,0 +1,1 @@
+"""Which route takes a request. Start with `router`, and then read `entries`."""

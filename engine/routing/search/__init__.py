@@ -1,0 +1,1 @@
+"""Makes the example requests that show a change. Start with `solver`."""
