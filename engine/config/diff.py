@@ -209,6 +209,10 @@ def same(before: Config, after: Config, *, ids: bool = True) -> bool:
     return len(before) == len(after) and not any(_Sides(before, after, ids).pairs())
 
 
+def same_except_targets(before: Config, after: Config) -> bool:
+    return same(*(c.with_entities(e for e in c if e.type != "targets") for c in (before, after)))
+
+
 def _equal(a: Any, b: Any) -> bool:
     """As `equal`, but quicker in the common case."""
     return a is b or (a == b and (_encode(a) == _encode(b) or equal(a, b)))

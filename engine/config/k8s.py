@@ -6,6 +6,8 @@ from engine.config.kinds import kind_of
 from engine.config.model import Config, Entity
 from engine.config.references import target_of
 
+CONTROLLER_TAG = "managed-by-ingress-controller"
+"""What the controller owns in a database has this tag."""
 # The controller does not tag these. They come from the same object as their parent.
 _UNTAGGED = ("targets", "snis")
 

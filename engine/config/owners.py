@@ -7,12 +7,12 @@ from collections import Counter
 from collections.abc import Container, Iterable, Iterator
 from dataclasses import dataclass, replace
 
+from engine.config.k8s import CONTROLLER_TAG
 from engine.config.model import DEFAULT_OWNER, Config, Entity
 from engine.config.secrets import Masker
 from engine.config.values import as_set, texts
 
 OURS = "kongtui"
-_CONTROLLER_TAG = "managed-by-ingress-controller"
 
 
 @dataclass(frozen=True)
@@ -99,7 +99,7 @@ def is_owned(entity: Entity, owner: Iterable[str]) -> bool:
 def owner_of(entity: Entity, owner: tuple[str, ...]) -> str:
     """Who an entity of a whole config belongs to. Kong records nothing but its tags."""
     tags = texts(entity.fields.get("tags"))
-    if _CONTROLLER_TAG in tags:
+    if CONTROLLER_TAG in tags:
         return "Ingress Controller"
     if is_owned(entity, owner):
         return OURS

@@ -19,7 +19,7 @@ DeliveryState = Literal["waiting", "sending", "probing"] | Result
 Phase = Literal["sending", "verifying", "baking", "held", "rolling-back", "done"]
 Remedy = Literal[
     "push", "revert", "resume", "conflicts", "detail", "diff", "rollout", "secret",
-    "controller", "history", "traffic",
+    "controller", "history", "traffic", "browse",
     "targets", "certificates", "overrides",
 ]  # fmt: skip
 TargetState = Literal[
@@ -146,6 +146,8 @@ class GatewayView:
     config_hash: str | None
     hash_computed: bool
     """A database gateway has no hash of its own, so this one is kongtui's digest."""
+    others: int
+    """How many entities others own in its database."""
     content: str | None
     """Equal for gateways that run the same config, whatever their hashes. None if not known."""
     revision: int | None

@@ -28,6 +28,7 @@ REMEDIES: dict[Remedy, tuple[str, str]] = {
     "secret": ("allow", "allow"),
     "controller": ("controller", "controller"),
     "history": ("history", "history"),
+    "browse": ("browse", "browse"),
 }
 """The fleet screen's action for each, and what the banner calls it."""
 

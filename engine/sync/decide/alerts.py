@@ -43,6 +43,7 @@ def alerts_of(snapshot: Snapshot, fleet: FleetState, activity: Activity) -> tupl
         *outlook_alerts(snapshot),
         *traffic_alerts(snapshot),
         *controller_alerts(snapshot),
+        *_others(snapshot),
         *_holds(snapshot),
         *override_alerts(snapshot.overrides),
         *_warnings(snapshot),
@@ -151,6 +152,13 @@ def _remedy(snapshot: Snapshot, state: str, view: GatewayView) -> Remedy:
     if view.errors:
         return "conflicts"
     return "push" if snapshot.source or snapshot.last_valid else "revert"
+
+
+def _others(snapshot: Snapshot) -> Iterator[Alert]:
+    """`in-sync` is only about what kongtui owns, and the rest changes traffic too."""
+    if number := max((view.others for view in snapshot.gateways), default=0):
+        text = f"Others own {count(number, 'entity', 'entities')} in the database"
+        yield Alert("info", f"{text}. kongtui only watches those", "browse")
 
 
 def _holds(snapshot: Snapshot) -> Iterator[Alert]:

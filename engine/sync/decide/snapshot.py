@@ -90,6 +90,7 @@ def gateway_views(
                 profile=profiles[gateway.name],
                 config_hash=gateway.hash,
                 hash_computed=gateway.has_database,
+                others=gateway.others,
                 content=content or gateway.hash if gateway.empty else content,
                 revision=numbers[content, gateway.database],
                 health=gateway.health,

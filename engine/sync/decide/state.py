@@ -61,6 +61,7 @@ class LiveState(Struct, frozen=True, kw_only=True):
     has_database: bool
     database: str | None
     database_address: str | None
+    others: int
     sync_status: SyncStatus
     trouble: str
     pushes: int

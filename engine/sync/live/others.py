@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from msgspec.structs import replace
 
-from engine.config.diff import same
+from engine.config.diff import same, same_except_targets
 from engine.config.model import Config
 from engine.config.owners import is_owned, with_tags
 from engine.errors import StoreError
@@ -49,12 +49,14 @@ class OthersRecorder:
         old, new = await asyncio.to_thread(_theirs, before, whole, owner)
         if await asyncio.to_thread(same, old, new):
             return False
-        churn = await asyncio.to_thread(lambda: same(*map(_without_targets, (old, new))))
+        churn = await asyncio.to_thread(same_except_targets, old, new)
         whole = await self._secrets.noted_in(Config(whole, owner=(), from_env=journal.from_env))
         await asyncio.to_thread(lambda: whole.digest)
         draft = replace(
             journal.draft(whole, f"others' entities on {gateway.name}"),
             time=read_at,
+            author="unknown",
+            noticed_by=journal.who,
             databases=(name,),
             series=(last.series or last.number) if last and churn else None,
         )
@@ -83,11 +85,7 @@ def _newest(ledger: Ledger, name: str) -> Revision | None:
 
 
 def _theirs(before: Config, now: Config, owner: tuple[str, ...]) -> tuple[Config, Config]:
-    """What others owned then and own now. An entity that we have adopted is no change of theirs."""
+    """What others owned before and own now, without the entities that we have adopted since."""
     ours = {(e.type, e.id) for e in now if is_owned(e, owner)}
     old = (e for e in before if not is_owned(e, owner) and (e.type, e.id) not in ours)
     return Config(old), Config(e for e in now if (e.type, e.id) not in ours)
-
-
-def _without_targets(config: Config) -> Config:
-    return config.with_entities(entity for entity in config if entity.type != "targets")

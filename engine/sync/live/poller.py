@@ -45,6 +45,10 @@ class Owned:
     generation: object
     """What history said of databases before the read. If that has moved, it is read again."""
 
+    @property
+    def others(self) -> int:
+        return len(self.whole) - len(self.config) if self.whole else 0
+
 
 class Gateway:
     def __init__(
@@ -263,6 +267,7 @@ class Gateway:
             has_database=self.has_database,
             database=self.database,
             database_address=node.database if node else None,
+            others=self.owned.others if self.owned else 0,
             sync_status=self.sync_status,
             trouble=self.trouble,
             pushes=self.pushes,

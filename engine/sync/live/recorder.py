@@ -8,7 +8,8 @@ from msgspec.structs import replace
 
 from engine.compat.profile import Profile
 from engine.compat.render import read_back
-from engine.config.diff import same
+from engine.config.diff import same_except_targets
+from engine.config.k8s import CONTROLLER_TAG
 from engine.config.model import DEFAULT_OWNER, Config
 from engine.errors import KongtuiError
 from engine.history.journal import Journal
@@ -30,7 +31,6 @@ from engine.sync.source.latest import LatestSource
 from engine.sync.words import some, story
 from engine.tasks import Memo
 
-_CONTROLLER_OWNER = ("managed-by-ingress-controller",)
 _CANDIDATES = 4
 
 
@@ -80,7 +80,7 @@ class Recorder:
 
     def _owner_by(self, like: Config | None) -> tuple[str, ...]:
         controller = self._members.fleet.controller
-        usual = _CONTROLLER_OWNER if controller and controller.kind != "external" else DEFAULT_OWNER
+        usual = (CONTROLLER_TAG,) if controller and controller.kind != "external" else DEFAULT_OWNER
         return usual if like is None else like.owner
 
     async def read_database(
@@ -269,7 +269,7 @@ class Recorder:
         if not last or last.outcome != "observed" or last.pushed or not last.digest:
             return None
         before = await self._journal.config(last.digest)
-        if await asyncio.to_thread(lambda: same(*map(_without_targets, (before, config)))):
+        if await asyncio.to_thread(same_except_targets, before, config):
             return last.head
         return None
 
@@ -288,7 +288,3 @@ def _is_for(revision: Revision, database: str | None) -> bool:
 
 def _observed_as(ledger: Ledger, digest: str, database: str | None) -> Revision | None:
     return next((r for r in ledger.with_digest(digest) if _is_for(r, database)), None)
-
-
-def _without_targets(config: Config) -> Config:
-    return config.with_entities(entity for entity in config if entity.type != "targets")

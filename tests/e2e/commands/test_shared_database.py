@@ -99,7 +99,10 @@ def test_the_entities_of_others_are_shown_and_recorded_but_never_written(kongtui
     kong.client.patch(f"/plugins/{plugin['id']}", json={"config": {"status_code": 418}})
     for _ in range(2):
         assert kongtui.json("status").all_of("revision") == [2]
-    assert [r["number"] for r in kongtui.json("history").json["revisions"]] == [4, 3, 2, 1]
+    assert "info: Others own 1 entity in the database" in kongtui("status").out
+    revisions = kongtui.json("history").json["revisions"]
+    assert [r["number"] for r in revisions] == [4, 3, 2, 1]
+    assert revisions[0]["author"] == "unknown"
     (change,) = kongtui.json("diff", "3", "4", code=1).json["changes"]
     assert (change["owner"], list(change["fields"])) == ("tagged ops", ["config.status_code"])
 

@@ -89,7 +89,9 @@ async def test_no_route_and_the_admin_api_show_only_in_the_total(kong, name):
 
 
 async def test_version_3_counts_nothing_until_it_is_told_to(kong, name):
-    await kong.hold(services=[service(kong, name)], plugins=[{"name": "prometheus"}])
+    guarded = service(kong, f"x{name}", [{"name": "key-auth"}])
+    await kong.hold(plugins=[{"name": "prometheus"}], services=[service(kong, name), guarded])
+    await kong.answers(401, f"/x{name}")  # Until then, an earlier test's plugin may still count.
     await kong.answers(200, f"/{name}")
     if kong.release < (3, 0):
         await counting(kong, name)
