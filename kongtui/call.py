@@ -40,7 +40,8 @@ class Call:
             if contents or "yes" in self.given:  # A command that writes compares them in its plan.
                 engine.read_ahead()
             if (reading := await engine.source()) and reading.error:
-                raise reading.error
+                if reading.missing or not self.options.rollout.isolate:
+                    raise reading.error
         if contents:
             self.spinner.show("Comparing configs")
             await engine.survey()

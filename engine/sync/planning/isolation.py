@@ -106,7 +106,7 @@ class Isolator:
             await asyncio.to_thread(prove, isolation, await self._kongs(isolation.config))
             config = isolation.config
             await asyncio.to_thread(getattr, config, "digest")
-            plan = await plan_of(Reading(config, warnings))
+            plan = await plan_of(Reading(config, warnings, commit=reading.commit))
             if not (more := _blocking(plan)):
                 break
             if not await asyncio.to_thread(isolation.hold_errors, more, hide):

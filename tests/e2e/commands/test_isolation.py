@@ -38,6 +38,26 @@ def test_push_status_history_and_metrics_say_what_is_held(kongtui, fleet, tmp_pa
     assert kongtui.json("status").json["held"] == []
 
 
+def test_push_holds_a_file_that_cannot_be_read(kongtui, fleet, tmp_path):
+    folder = tmp_path / "kong"
+    folder.mkdir()
+    save(folder / "shop.yaml", shop("/orders"))
+    save(folder / "users.yaml", {"consumers": [{"username": "ann"}]})
+    kongtui.json("push", "-f", folder, "--yes")
+    save(folder / "shop.yaml", shop("/orders", "/cart"))
+    save(folder / "users.yaml", "consumers: [")
+    kongtui.json("push", "-f", folder, "--yes", code=2)
+    held = kongtui.json("push", "-f", folder, "--yes", "--isolate", code=1).json["held"]
+    assert [(one["type"], one["kept"]) for one in held] == [
+        ("file", "last-valid"),
+        ("consumers", "last-valid"),
+    ]
+    assert routes_on(fleet.gateways[0]) == ["cart", "orders"]
+
+    alone = kongtui.json("push", "-f", folder / "users.yaml", "--yes", "--isolate", code=1).json
+    assert {finding["rule"] for finding in alone["findings"]} > {"not-isolated"}
+
+
 def test_a_push_tries_again_without_what_kong_names(kongtui, fleet, tmp_path):
     (gateway,), file = fleet.gateways, tmp_path / "kong.yaml"
     kongtui.json("push", "-f", save(file, shop("/orders")), "--yes")
