@@ -19,6 +19,13 @@ def duration(text: str) -> float | None:
 
 def moment(given: str, now: float) -> float:
     """`2h` is that long ago, and `02:14` the last such time. With no zone, the time is local."""
+    when = _parse(given, now)
+    if when > now:
+        raise BadInput(f"{given!r} is in the future.", f"The time here is {clock(now)}.")
+    return when
+
+
+def _parse(given: str, now: float) -> float:
     text = given.strip()
     if (ago := duration(text.lower().removesuffix("ago").strip())) is not None:
         return max(now - ago, 0)

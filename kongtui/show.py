@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import islice
 
 from engine.config.diff import reading_order
@@ -155,12 +155,15 @@ def rollout(outcome: RolloutView, snapshot: Snapshot) -> None:
     say(outcome.summary, tone="ok" if outcome.ok else "error")
 
 
-def revisions(snapshot: Snapshot, listed: Sequence[Revision]) -> None:
+def revisions(
+    snapshot: Snapshot, listed: Sequence[Revision], reverts: Mapping[int, Sequence[Event]]
+) -> None:
     def remarks(revision: Revision) -> str:
         roles = {"wanted": snapshot.wanted, "last valid": snapshot.last_valid}
         marks = [
             role for role, holder in roles.items() if holder and holder.number == revision.number
         ]
+        marks += [f"restored {clock(e.time)} by {e.who}" for e in reverts.get(revision.number, ())]
         if revision.held:
             marks.append(f"held back {held_names(revision.held, revision.held_count)}")
         marks += ["trial" * revision.trial, revision.message, revision.problem]

@@ -1,11 +1,11 @@
 """How to say what isolation holds back."""
 
 from collections.abc import Sequence
-from datetime import datetime
 
 from engine.config.finding import Finding
 from engine.config.kinds import kind_of
 from engine.history.ledger import Held
+from engine.times import clock
 
 _HINT = "Fix the source. Its next push releases what is held."
 
@@ -29,8 +29,7 @@ def held_summary(held: Sequence[Held], total: int) -> str:
 
 
 def held_finding(held: Held) -> Finding:
-    since = datetime.fromtimestamp(held.since).astimezone().strftime("%Y-%m-%d %H:%M:%S")
-    message = f"Held since {since}. It {_fate(held)}: {held.because}"
+    message = f"Held since {clock(held.since)}. It {_fate(held)}: {held.because}"
     return Finding("error", "held", message, _HINT, entity=held_label(held))
 
 

@@ -1,6 +1,6 @@
 """Which revision came before which, and which one a fleet ran at a given time."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 from engine.history.ledger import Event, Ledger, Revision
 
@@ -8,14 +8,24 @@ ON_TRIAL = "is on trial"
 """Only these words tell the event of a trial from that of a rollout."""
 
 
-def parent_of(ledger: Ledger, revision: Revision) -> Revision | None:
+def parent_of(revisions: Sequence[Revision], revision: Revision) -> Revision | None:
     """The revision that this one changed, or else the nearest that history still has."""
-    earlier = [r for r in ledger.revisions if r.number < revision.number and r.digest]
+    earlier = [r for r in revisions if r.number < revision.number and r.digest]
     if revision.of_others:
-        alike = (r for r in reversed(earlier) if set(r.databases) & set(revision.databases))
-        return next(alike, None)
-    ran = (r for r in reversed(earlier) if not r.of_others and (r.landed or r.databases))
-    return ledger.get(revision.parent) or next(ran, None)
+        before = [r for r in earlier if set(r.databases) & set(revision.databases)]
+    else:
+        ran = [r for r in earlier if not r.of_others and (r.landed or r.databases)]
+        before = [r for r in earlier if r.number == revision.parent] or ran
+    return max(before, key=lambda r: r.number, default=None)
+
+
+def reverts_by_revision(events: Iterable[Event]) -> dict[int, list[Event]]:
+    """A revert makes no revision, so only events tell when the fleet went back to one."""
+    found: dict[int, list[Event]] = {}
+    for event in events:
+        if event.action == "revert" and event.revision and _has_landed(event):
+            found.setdefault(event.revision, []).append(event)
+    return found
 
 
 def running_at(ledger: Ledger, events: Iterable[Event], time: float) -> Revision | None:
@@ -38,11 +48,14 @@ def others_at(ledger: Ledger, time: float) -> Revision | None:
 def _steps(
     ledger: Ledger, events: Iterable[Event]
 ) -> Iterator[tuple[float, Revision | None, bool]]:
-    """A revert makes no revision, so only events tell when it happened."""
+    """Each time at which a revision became the fleet's config, and whether by a refill."""
     told = set()
     for event in events:
-        landed = event.outcome in ("done", "partial") and ON_TRIAL not in event.text
-        if event.revision and landed and event.action in ("push", "edit", "revert", "refill"):
+        if (
+            event.revision
+            and _has_landed(event)
+            and event.action in ("push", "edit", "revert", "refill")
+        ):
             if event.action in ("push", "edit"):
                 told.add(event.revision)
             yield event.time, ledger.get(event.revision), event.action == "refill"
@@ -50,3 +63,7 @@ def _steps(
         seen = revision.databases and not revision.of_others
         if (revision.landed or seen) and not (revision.pushed and revision.number in told):
             yield revision.time, revision, False
+
+
+def _has_landed(event: Event) -> bool:
+    return event.outcome in ("done", "partial") and ON_TRIAL not in event.text

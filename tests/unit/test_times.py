@@ -29,3 +29,8 @@ def test_a_time_as_people_type_it(text, meant):
 def test_anything_else_is_refused(text):
     with pytest.raises(BadInput, match="is not a time"):
         moment(text, NOW.timestamp())
+
+
+def test_the_future_is_refused():
+    with pytest.raises(BadInput, match="is in the future"):
+        moment("2026-03-02T03:01", NOW.timestamp())

@@ -48,7 +48,7 @@ class EventsScreen(FleetPage):
     def draw(self) -> None:
         query = self.wanted_text
         keeps = self._search.prepared()
-        events = [e for e in self.snapshot.events if keeps(e.time, _searchable(e), e.revision)]
+        events = [e for e in self.snapshot.events if keeps([e.time], _searchable(e), e.revision)]
         self._table.name_as("Events · newest first")
         notice = words.empty("No events match." if query else "No events yet.")
         self._table.show(events, self._search.notice or notice)

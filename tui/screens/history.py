@@ -1,12 +1,14 @@
 """Interactive rollback: the revisions, each beside its diff against what runs now."""
 
 from collections import Counter
+from collections.abc import Sequence
 
 from textual.app import ComposeResult
 from textual.containers import Container
 
 from engine.history.held import held_summary
-from engine.history.ledger import Outcome, Revision
+from engine.history.ledger import Event, Outcome, Revision
+from engine.history.timeline import parent_of, reverts_by_revision
 from engine.routing.effects import SEVERE
 from engine.sync.words import count, gap_before, story
 from tui import words
@@ -43,9 +45,12 @@ def _summary(revision: Revision) -> Line:
     return join([gap, worst, [(text, "dim" if revision.series else "")]], " ")
 
 
-def _about(revision: Revision) -> list[Line]:
+def _about(revision: Revision, reverts: Sequence[Event]) -> list[Line]:
     facts = f"{revision.origin}, {count(revision.entities, 'entity', 'entities')}"
     lines: list[Line] = [[(f"{facts}, by {revision.by} at {words.clock(revision.time)}", "dim")]]
+    lines += [[(f"restored at {words.clock(e.time)} by {e.who}", "warn")] for e in reverts]
+    if commit := revision.commit:
+        lines.append([("commit ", "dim"), (str(commit), ""), (f" by {commit.author}", "dim")])
     lines += [[(revision.message, "")]] if revision.message else []
     if revision.held:
         held = held_summary(revision.held, revision.held_count)
@@ -54,8 +59,6 @@ def _about(revision: Revision) -> list[Line]:
     if revision.worst:
         tone: Tone = "bad" if revision.worst in SEVERE else ""
         lines.append([("worst impact ", "dim"), (revision.worst, tone)])
-    if commit := revision.commit:
-        lines.append([("commit ", "dim"), (str(commit), ""), (f" by {commit.author}", "dim")])
     if revision.gap:
         lines.append(words.said(words.LEVELS["warning"], f"Gap: {gap_before(revision)}."))
     return lines + (
@@ -118,14 +121,18 @@ class HistoryScreen(OperatingPage):
         snapshot = self.snapshot
         self._gateways_on = Counter(gateway.revision for gateway in snapshot.gateways)
         self._summarise()
-        keeps = self._search.prepared()
-        shown = [r for r in snapshot.revisions if keeps(r.time, _searchable(r), r.number)]
+        keeps, reverts = self._search.prepared(), reverts_by_revision(snapshot.events)
+
+        def times(revision: Revision) -> list[float]:
+            return [revision.time, *(event.time for event in reverts.get(revision.number, ()))]
+
+        shown = [r for r in snapshot.revisions if keeps(times(r), _searchable(r), r.number)]
         self._table.name_as("History · newest first")
         notice = "No revision matches." if snapshot.revisions else "There are no revisions yet."
         self._table.show(shown, self._search.notice or words.empty(notice))
         revision = self._table.current
         self._about.name_as(f"r{revision.number}" if revision else "")
-        self._about.show(_about(revision) if revision else [])
+        self._about.show(_about(revision, reverts.get(revision.number, ())) if revision else [])
         # What runs now is part of the question, so a push from elsewhere asks it again.
         running = {gateway.content for gateway in snapshot.gateways}
         question = revision and revision.number, self._against_now and running
@@ -154,12 +161,12 @@ class HistoryScreen(OperatingPage):
         if self._against_now:
             self._changes.name_as(f"What a revert to r{number} would change")
             show_comparison(self, self._changes, "fleet", str(number))
-        elif before := [r for r in self.snapshot.revisions if r.number < number and r.digest]:
-            self._changes.name_as(f"What r{number} changed since r{before[0].number}")
-            show_comparison(self, self._changes, str(before[0].number), str(number))
+        elif parent := parent_of(self.snapshot.revisions, revision):
+            self._changes.name_as(f"What r{number} changed since r{parent.number}")
+            show_comparison(self, self._changes, str(parent.number), str(number))
         else:
             self._changes.name_as(f"What r{number} changed")
-            self._changes.say(words.empty("It is the oldest revision."))
+            self._changes.say(words.empty("History has no config from before it."))
 
     def why_not(self, action: str) -> str | None:
         revision = self._table.current

@@ -2,7 +2,7 @@
 
 import re
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
 from engine.errors import KongtuiError
@@ -13,7 +13,7 @@ from tui.text import Line, matches
 if TYPE_CHECKING:
     from engine.sync.engine import Engine
 
-_TIME = r"(\d{1,2}):(\d\d)"
+_TIME = r"([01]?\d|2[0-3]):([0-5]\d)(?::[0-5]\d)?"
 _RANGE = re.compile(rf"{_TIME}(?:-{_TIME})?")
 _DAY = 24 * 60
 
@@ -28,16 +28,16 @@ class Search:
     def notice(self) -> list[Line]:
         return words.loading("Looking through the revisions") if self._reading else []
 
-    def prepared(self) -> Callable[[float, str, int | None], bool]:
-        """Says whether to keep a row, given its time, its text and its revision."""
+    def prepared(self) -> Callable[[Sequence[float], str, int | None], bool]:
+        """Says whether to keep a row, given its times, its text and its revision."""
         terms = self._page.wanted_text.split()
         ranges = [found for term in terms if (found := _RANGE.fullmatch(term))]
         query = " ".join(term for term in terms if not _RANGE.fullmatch(term))
         if query:
             self._read_next()
 
-        def keeps(when: float, text: str, revision: int | None) -> bool:
-            in_time = all(_is_in(found, when) for found in ranges)
+        def keeps(times: Sequence[float], text: str, revision: int | None) -> bool:
+            in_time = all(any(_is_in(found, when) for when in times) for found in ranges)
             return in_time and matches(query, f"{text} {self._touched.get(revision, '')}")
 
         return keeps

@@ -1,6 +1,7 @@
 """What each revision changed. A summary is worked out when first asked for, and then stored."""
 
 import asyncio
+import dataclasses
 import time
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
@@ -20,13 +21,12 @@ from engine.errors import StoreError
 from engine.history.journal import Journal
 from engine.history.ledger import Ledger, Revision
 from engine.history.timeline import parent_of
-from engine.routing.impact import compare
-from engine.routing.table import RouteTable
+from engine.routing.kong import Kong
 from engine.sync.live.recorder import Recorder
 from engine.sync.live.secrets import Secrets
+from engine.sync.plan import Transition
+from engine.sync.planning.impact import impact_of
 from engine.tasks import Memo
-
-_IMPACT_SECONDS = 3.0
 
 
 class Changelog:
@@ -54,24 +54,21 @@ class Changelog:
         return [replace(r, **found.get(r.number, {})) for r in revisions]
 
     async def _describe(self, revision: Revision) -> dict[str, str]:
-        is_first = not any(
-            r.landed for r in self._journal.ledger.revisions if r.time < revision.time
-        )
-        is_first &= not parent_of(self._journal.ledger, revision)
-        sides = await self._sides(revision)
+        revisions = self._journal.ledger.revisions
+        if revision.parent and not revision.of_others and not parent_of(revisions, revision):
+            return {"summary": f"not known, as r{revision.parent} is no longer kept"}
+        newest, sides = shipped(RELEASES[-1]), await self._sides(revision)
         masker = self._secrets.masker(*sides, show=False)
-
-        def describe() -> dict[str, str]:
-            newest = shipped(RELEASES[-1])
-            old, new = (settle(config, newest) for config in sides)
-            changes = diff(old, new, masker, ids=False)
-            if is_first:
-                return {"summary": summary(changes) if changes else "empty"}
-            tables = RouteTable(old, newest), RouteTable(new, newest)
-            worst = compare(*tables, seconds=_IMPACT_SECONDS).worst if changes else None
-            return {"summary": summary(changes), "worst": worst or ""}
-
-        return await asyncio.to_thread(describe)
+        old, new = [await asyncio.to_thread(settle, config, newest) for config in sides]
+        changes = await asyncio.to_thread(diff, old, new, masker, ids=False)
+        if not (revision.parent or parent_of(revisions, revision)):  # Nothing came before it.
+            return {"summary": summary(changes) if changes else "empty"}
+        kong = Kong.of(newest)
+        if any(r.fields.get("expression") for c in (old, new) for r in c.of("routes").values()):
+            kong = dataclasses.replace(kong, flavor="expressions")
+        impact = await impact_of([(Transition.between(kong, old, new, masker), "")])
+        worst = impact.worst or ("" if impact.complete else "unknown")
+        return {"summary": summary(changes), "worst": worst}
 
     async def changes_of(self, revision: Revision, entity: str) -> list[Change]:
         """Its changes to the entities that a name, `TYPE/NAME` or an id stands for."""
@@ -99,7 +96,7 @@ class Changelog:
         return await self._touched.get(revision.number, names)
 
     async def _sides(self, revision: Revision) -> tuple[Config, Config]:
-        parent = parent_of(self._journal.ledger, revision)
+        parent = parent_of(self._journal.ledger.revisions, revision)
         old = await self._journal.config_of(parent) if parent else Config()
         new = await self._journal.config_of(revision)
         if revision.of_others:  # It also holds our entities, whose changes have their own rows.

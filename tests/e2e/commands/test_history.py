@@ -52,6 +52,8 @@ def test_each_revision_says_what_it_did_and_can_be_found_again(kongtui, kong, fi
     assert "exposed  +2 routes, -key-auth on shop" in kongtui("history").out
     assert [r["number"] for r in listed(kongtui, "--since", reverted)] == [3]
     assert [r["number"] for r in listed(kongtui, "--since", second)] == [3, 1]
+    assert [len(r["reverts"]) for r in listed(kongtui)] == [0, 0, 1]
+    assert "restored 20" in kongtui("history").out.splitlines()[-1]
     assert [r["number"] for r in listed(kongtui, "--entity", "orders")] == [1]
     newest, _ = listed(kongtui, "--entity", "service/shop")
     assert newest["entity_changes"][0]["fields"] == {"port": {"before": None, "after": 81}}
@@ -66,6 +68,22 @@ def test_each_revision_says_what_it_did_and_can_be_found_again(kongtui, kong, fi
     assert kongtui.json("diff", f"@{first}", f"@{reverted}").json["changes"] == []
     (change,) = kongtui.json("diff", "--at", first, code=1).json["changes"]
     assert change["fields"] == {"port": {"before": 81, "after": None}}
+
+
+def test_the_impact_knows_expressions_and_says_when_it_cannot_tell(kongtui, file):
+    def routed(*plugins):
+        document = shop(plugins=list(plugins))
+        document["services"][0]["routes"] = [{"name": "a", "expression": 'http.path ^= "/a"'}]
+        return document
+
+    lua = {"name": "pre-function", "config": {"access": ["kong.response.exit(403)"]}}
+    with BackgroundFleet("3.9-expressions") as fleet:
+        kongtui.at(fleet.urls)
+        push(kongtui, file, routed({"name": "key-auth"}))
+        push(kongtui, file, routed(lua))
+        lua["config"]["access"] = ["return"]
+        push(kongtui, file, routed(lua))
+        assert [r["impact"] for r in listed(kongtui)] == ["unknown", "exposed", None]
 
 
 def test_a_time_also_gives_what_others_had_in_a_database(kongtui, file):
@@ -95,8 +113,8 @@ def test_a_revision_has_the_commit_of_its_source(kongtui, kong, tmp_path):
         command = ["git", "-C", repo, *who, *args]
         return subprocess.check_output(command, text=True, env=kongtui.env).strip()
 
-    def pushed(source):
-        kongtui.json("push", "-f", source, "--yes", env={"PATH": ""})
+    def pushed(source, *options, code=0):
+        kongtui.json("push", "-f", source, "--yes", *options, env={"PATH": ""}, code=code)
         return listed(kongtui)[0]["commit"]
 
     save(repo / "kong/shop.yaml", shop())
@@ -127,6 +145,11 @@ def test_a_revision_has_the_commit_of_its_source(kongtui, kong, tmp_path):
     synced = commit | {"id": git("rev-parse", "HEAD"), "subject": "Add the cart"}
     git("commit", "-q", "--allow-empty", "-m", "Later")
     assert pushed(link / "kong") == synced
+
+    save(repo / "kong/shop.yaml", shop("/cart", "/new"))
+    save(repo / "kong/broken.yaml", "services: [")
+    assert pushed(repo / "kong", "--isolate", code=1)["subject"] == "Later"
+    (repo / "kong/broken.yaml").unlink()
 
     shutil.rmtree(repo / ".git/objects")
     save(repo / "kong/shop.yaml", shop("/pay"))
