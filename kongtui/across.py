@@ -3,11 +3,11 @@
 from contextlib import AsyncExitStack
 from dataclasses import replace
 
-from engine.errors import BadInput
-from engine.fleet import Fleet
+from engine.errors import BadInput, NoKubeconfig
 from engine.kong.urls import url_targets
 from engine.options import Options
 from engine.sync import binding
+from engine.sync.engine import Engine
 from engine.sync.plan import Comparison
 from engine.sync.session import Session
 from engine.sync.words import is_stored
@@ -28,27 +28,54 @@ def fleet_in(reference: str, options: Options) -> str | None:
 
 
 async def compare(call: Call, before: str, after: str) -> Comparison:
+    """A side that names no fleet is of the usual one. A source needs none."""
     async with AsyncExitStack() as stack:
         sides = []
         for reference in (before, after):
-            if name := fleet_in(reference, call.options):
-                call.spinner.show(f"Reading {name}")
-                session = Session(binding.to_read(_options_of(name, call.options)))
-                stack.push_async_callback(session.close)
-                await session.connect()
-                engine = await session.open(_fleet_named(session, name))
+            name = fleet_in(reference, call.options)
+            if name:
                 reference = _revision_in(reference)
-            else:
-                engine, reference = (
-                    await call.open(),
-                    "peers" if reference == "fleet" else reference,
-                )
+                engine = await _open(call, name, stack)
+            elif reference != "source" or before == "source":
+                reference = "peers" if reference == "fleet" else reference
+                engine = await _open_usual(call)
             if not is_stored(reference):
                 await engine.poll()
             side = await engine.inspector.sides.of(reference)
             title = f"{name}:{NOW if reference == 'peers' else side.title}" if name else side.title
             sides.append(replace(side, title=title, gateway=None))
         return await engine.inspector.between(*sides, ids=False)
+
+
+async def _open(call: Call, name: str, stack: AsyncExitStack) -> Engine:
+    """Read-only. It gets the source only to compare with it."""
+    call.spinner.show(f"Reading {name}")
+    options = binding.to_read(_options_of(name, call.options))
+    session = Session(replace(options, sources=call.options.sources))
+    stack.push_async_callback(session.close)
+    try:
+        await session.connect()
+    except NoKubeconfig:
+        if options.name:
+            raise
+        raise _no_fleet(name) from None
+    fleet = session.choose()
+    if options.name != name and not binding.picks(name, fleet):
+        raise _no_fleet(name)
+    return await session.open(fleet)
+
+
+async def _open_usual(call: Call) -> Engine:
+    try:
+        return await call.open()
+    except NoKubeconfig:
+        hint = "Name a fleet on both sides, as in `kongtui diff staging:now prod:now`."
+        raise BadInput("One side names no fleet.", hint) from None
+
+
+def _no_fleet(name: str) -> BadInput:
+    hint = "Name a fleet of the settings file, or one of the current context."
+    return BadInput(f"There is no fleet {name!r}.", hint)
 
 
 def _options_of(name: str, options: Options) -> Options:
@@ -58,14 +85,6 @@ def _options_of(name: str, options: Options) -> Options:
     if options.name:  # Its credentials are for no other fleet.
         raise BadInput(f"The settings file has no fleet {name!r}.", "Write it as FLEET:REVISION.")
     return replace(options, fleet=name)
-
-
-def _fleet_named(session: Session, name: str) -> Fleet:
-    fleet = session.choose()
-    if session.options.name != name and not binding.picks(name, fleet):
-        hint = "Name a fleet of the settings file or of this context."
-        raise BadInput(f"There is no fleet {name!r}.", hint)
-    return fleet
 
 
 def _revision_in(reference: str) -> str:

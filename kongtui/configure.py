@@ -25,12 +25,15 @@ _FOR_ANY_FLEET = (
     "read_only",
     "show_secrets",
 )
+_FOR_ONE_FLEET = {"fleet": "--fleet", "file": "-f", "sync": "--sync", "self_heal": "--self-heal"}
 _PICK_PODS = ("context", "namespace", "all_namespaces", "selector", "kong_admin_svc")
 
 
 def configure(context: click.Context, **fixed: bool) -> tuple[Options, Values]:
     """The engine's options, and every value of the command. `fixed` overrides some of them."""
     settings = read_settings(context.params.get("settings"))
+    if context.params.get("all_fleets"):
+        _forget_one_fleet(context)
     given: Values = with_fleet(settings, context) | fixed
     _choose_discovery(context, given)
     name = context.params.get("fleet")
@@ -41,9 +44,16 @@ def configure(context: click.Context, **fixed: bool) -> tuple[Options, Values]:
         all_fleets=given.get("all_fleets", False),
         warning=close_name(settings, name),
     )
-    if options.all_fleets and not options.name and (options.sources or options.sync):
-        raise click.UsageError("--all-fleets only reads. A source or --sync needs one fleet.")
     return options, given
+
+
+def _forget_one_fleet(context: click.Context) -> None:
+    """A source that a variable or the settings give must not reach a fleet of the overview."""
+    for key, option in _FOR_ONE_FLEET.items():
+        if context.get_parameter_source(key) is ParameterSource.COMMANDLINE:
+            raise click.UsageError(f"--all-fleets only reads, and {option} is for one fleet.")
+        if key in context.params:
+            context.params[key] = _unset(context.params[key])
 
 
 def _known(

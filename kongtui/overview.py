@@ -11,12 +11,8 @@ _STATES = {"well": "ok", "waiting": "unknown"}
 
 
 async def status(call: Call) -> bool:
-    overview = Overview(call.options)
     call.spinner.show("Reading every fleet")
-    try:
-        rows = await overview.read()
-    finally:
-        await overview.close()
+    rows = await Overview(call.options).read()
     ok = all(map(_is_well, rows))
     call.answer(
         lambda: {"ok": ok, "fleets": [_row_json(row) for row in rows]},

@@ -1,7 +1,7 @@
 """The console's connection to the engine, which runs on its own thread."""
 
-from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager, suppress
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, TypeVar
@@ -9,17 +9,14 @@ from typing import TYPE_CHECKING, TypeVar
 from engine.errors import KongtuiError, NoKubeconfig
 from engine.fleet import Fleet
 from engine.options import KnownFleet, Options
-from engine.sync.fleet_row import FleetRow
 from engine.sync.views import Snapshot
 from tui.loop_thread import LoopThread
 
 if TYPE_CHECKING:
     from engine.sync.engine import Engine
-    from engine.sync.overview import Overview
     from engine.sync.session import Session
 
 T = TypeVar("T")
-ReadRows = Callable[[], Awaitable[list[FleetRow]]]
 CLOSING_SECONDS = 5
 
 
@@ -33,7 +30,6 @@ class Link:
         self._other: Session | None = None
         """In use instead, for a fleet that has options of its own."""
         self._home: tuple[str, str | None] | None = None
-        self._overview: Overview | None = None
         self._engine: Engine | None = None
 
     async def session(self, call: Callable[["Session"], Awaitable[T]]) -> T:
@@ -114,33 +110,11 @@ class Link:
 
         await self.session(there)
 
-    @asynccontextmanager
-    async def overview(self, options: Options) -> AsyncIterator[ReadRows]:
-        """Watches every fleet meanwhile."""
-
-        async def start() -> "Overview":
-            from engine.sync.overview import Overview
-
-            self._overview = overview = Overview(options)
-            overview.start()
-            return overview
-
-        async def rows() -> list[FleetRow]:
-            return overview.rows()
-
-        overview = await self._thread.run(start())
-        try:
-            yield lambda: self._thread.run(rows())
-        finally:
-            if self._overview is overview:  # Otherwise `close` has closed it.
-                self._thread.submit(overview.close())
-
     def close(self) -> None:
         async def there() -> None:
             if self._engine:
                 self._engine.steer("stop")
-            overview, self._overview = self._overview, None
-            for part in (self._session, self._other, overview):
+            for part in (self._session, self._other):
                 if part:
                     await part.close()
 

@@ -53,9 +53,13 @@ def for_other_fleet(options: Options, fleet: Fleet, fleets: Sequence[Fleet]) -> 
     read_only = options.read_only or _all_read_only(entries)
     if len(entries) == 1:
         return replace(entries[0].options(), read_only=read_only, sync=False, self_heal=False)
+    return replace(unbound(options), read_only=read_only)
+
+
+def unbound(options: Options) -> Options:
+    """Without what was given for one fleet: its name, its source and the ways to write it."""
     return replace(
         options,
-        read_only=read_only,
         name=None,
         fleet=None,
         sources=(),

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
 from fnmatch import fnmatchcase
@@ -16,12 +17,15 @@ from engine.sync.fleet_row import FleetRow
 from engine.sync.session import Session
 
 _RETRY = 10.0
+_THREADS = 256
+"""A name lookup that hangs holds a thread. With the usual few, the other fleets would wait."""
 
 
 class Overview:
     """The fleets of the settings file, of `--kong-admin-url`, and of the contexts in `--context`.
 
     That option may list several, and patterns. With no fleet named anywhere, it is the current one.
+    It needs an event loop of its own.
     """
 
     def __init__(self, options: Options) -> None:
@@ -29,7 +33,6 @@ class Overview:
         self._waiting: dict[str, FleetRow] = {k.name: FleetRow(k) for k in options.known}
         self._engines: dict[str, tuple[KnownFleet, Engine]] = {}
         self._sessions: list[Session] = []
-        self._task: asyncio.Task[None] | None = None
 
     def rows(self) -> list[FleetRow]:
         """Worst first."""
@@ -38,25 +41,24 @@ class Overview:
 
     async def read(self) -> list[FleetRow]:
         """One reading of each fleet."""
-        await self._visit_all(live=False)
-        return self.rows()
+        return await self._visit_all(live=False)
 
-    def start(self) -> None:
-        self._task = asyncio.create_task(self._visit_all(live=True))
+    async def watch(self) -> None:
+        """Keeps `rows` current until it is cancelled."""
+        await self._visit_all(live=True)
 
-    async def close(self) -> None:
-        if self._task:
-            self._task.cancel()
-            await asyncio.wait([self._task])
-        await asyncio.gather(*(session.close() for session in self._sessions))
-
-    async def _visit_all(self, *, live: bool) -> None:
-        async with asyncio.TaskGroup() as group:
-            for known in self._options.known:
-                group.create_task(self._visit(known, live=live, is_context=False))
-            for place in await self._other_places():
-                self._waiting[place.name] = FleetRow(place)
-                group.create_task(self._visit(place, live=live, is_context=True))
+    async def _visit_all(self, *, live: bool) -> list[FleetRow]:
+        asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(_THREADS))
+        try:
+            async with asyncio.TaskGroup() as group:
+                for known in self._options.known:
+                    group.create_task(self._visit(known, live=live, is_context=False))
+                for place in await self._other_places():
+                    self._waiting[place.name] = FleetRow(place)
+                    group.create_task(self._visit(place, live=live, is_context=True))
+            return self.rows()
+        finally:
+            await asyncio.gather(*(session.close() for session in self._sessions))
 
     async def _other_places(self) -> list[KnownFleet]:
         options = self._options
@@ -128,6 +130,7 @@ class Overview:
                     await engine.poll()
                     await engine.survey()
                     await asyncio.gather(engine.check(validate=False), engine.read_controller())
+                    await engine.outlook.refresh()
         except KongtuiError as error:
             self._waiting[place.name] = FleetRow(place, error=error)
         else:
@@ -136,4 +139,5 @@ class Overview:
 
 
 def _narrowed(options: Options, context: str | None, fleet: str | None) -> Options:
-    return replace(options, cluster=replace(options.cluster, context=context), fleet=fleet)
+    cluster = replace(options.cluster, context=context)
+    return replace(binding.unbound(options), cluster=cluster, fleet=fleet)

@@ -22,7 +22,8 @@ def _fleet_line(fleet: Fleet, current: Fleet | None) -> Line:
     facts = [count(len(fleet.targets), "gateway")]
     facts += [f"managed by {fleet.controller.name}"] if fleet.controller else []
     facts += ["open now"] if current and current.id == fleet.id else []
-    return join([[("fleet    ", "dim"), (fleet.name, "bold")], [(", ".join(facts), "dim")]])
+    name = current.label if current and current.id == fleet.id and not fleet.context else None
+    return join([[("fleet    ", "dim"), (name or fleet.name, "bold")], [(", ".join(facts), "dim")]])
 
 
 class OpeningScreen(Page):

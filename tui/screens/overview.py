@@ -4,16 +4,23 @@ import asyncio
 from collections import Counter
 from dataclasses import replace
 from functools import partial
+from typing import TYPE_CHECKING
 
 from textual.app import ComposeResult
 
+from engine.options import Options
 from engine.sync.fleet_row import COLUMNS, FleetRow, Level
+from engine.sync.words import count
 from tui import words
 from tui.keys import key, keymap
+from tui.loop_thread import LoopThread
 from tui.screens.page import Page
 from tui.text import Line, Span, matches
 from tui.widgets.prose import Prose
 from tui.widgets.table import Column, Table
+
+if TYPE_CHECKING:
+    from engine.sync.overview import Overview
 
 REFRESH_SECONDS = 0.5
 _STATES: dict[Level, tuple[Span, str]] = {
@@ -37,6 +44,9 @@ def _about(row: FleetRow) -> list[Line]:
         return words.failure(row.error)
     alerts = row.snapshot.alerts[:3] if row.snapshot else ()
     lines: list[Line] = [words.said(words.LEVELS[alert.level], alert.text, "") for alert in alerts]
+    if row.snapshot:  # A narrow screen has no room for these columns.
+        facts = [count(len(row.snapshot.gateways), "gateway"), row.cells["VERSIONS"]]
+        lines.append([(" on Kong ".join(filter(None, facts)), "dim")])
     if revision := row.revision:
         facts = [f"r{revision.number}", words.clock(revision.time), str(revision.commit or "")]
         lines.append([("  ".join(filter(None, [*facts, revision.summary])), "dim")])
@@ -69,16 +79,27 @@ class OverviewScreen(Page):
     def on_mount(self) -> None:
         self.run_worker(self._follow())
 
+    def _options(self) -> Options:
+        """The context of the open fleet is looked at too, unless the settings name that fleet."""
+        options, fleet = self.app.options, self.app.snapshot and self.app.snapshot.fleet
+        if not fleet or any(known.name == fleet.label for known in options.known):
+            return options
+        contexts = ",".join(filter(None, (options.cluster.context, fleet.context)))
+        return replace(options, cluster=replace(options.cluster, context=contexts or None))
+
     async def _follow(self) -> None:
-        options, snapshot = self.app.options, self.app.snapshot
-        if snapshot and options.known and not options.cluster.context:
-            cluster = replace(options.cluster, context=snapshot.fleet.context)
-            options = replace(options, cluster=cluster)
-        async with self.app.link.overview(options) as read:
-            while True:
-                self._rows = await read()
+        """On a thread of its own, so that many fleets do not slow the one that is open."""
+        thread = LoopThread("overview")
+        try:
+            overview = await thread.run(_load(self._options()))
+            watching = thread.submit(overview.watch())
+            while not watching.done():
+                self._rows = await thread.run(_rows_of(overview))
                 self.update()
                 await asyncio.sleep(REFRESH_SECONDS)
+            watching.result()
+        finally:
+            await asyncio.to_thread(thread.stop)
 
     def draw(self) -> None:
         query = self.wanted_text
@@ -95,6 +116,8 @@ class OverviewScreen(Page):
     def why_not(self, action: str) -> str | None:
         if action == "open" and not self._table.current:
             return "No fleet is selected."
+        if action == "open" and self.app.rolling_out:
+            return "A rollout is under way."
         return super().why_not(action)
 
     def copied(self) -> str:
@@ -103,6 +126,16 @@ class OverviewScreen(Page):
     def action_open(self) -> None:
         if row := self._table.current:
             self.app.leave_for(row.place)
+
+
+async def _load(options: Options) -> "Overview":
+    from engine.sync.overview import Overview  # Slow, and the first frame must not wait for it.
+
+    return Overview(options)
+
+
+async def _rows_of(overview: "Overview") -> list[FleetRow]:
+    return overview.rows()
 
 
 def _searchable(row: FleetRow) -> str:

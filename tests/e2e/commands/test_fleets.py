@@ -49,3 +49,13 @@ def test_diff_compares_across_fleets(kongtui, fleets, file):
     assert kongtui.json("diff", "--fleet", "prod", "staging:now", "-f", file).json["changes"] == []
     assert "no revision 9" in kongtui.json("diff", "prod:9", "prod:1", code=2).json["error"]
     assert "names no revision" in kongtui.json("diff", "prod:x", "prod:1", code=2).json["error"]
+    assert kongtui.json("diff", "staging:now", "-f", file).json["changes"] == []
+    assert "no fleet 'nope'" in kongtui.json("diff", "nope:1", "prod:1", code=2).json["error"]
+    assert "both sides" in kongtui.json("diff", "prod:1", code=2).json["hint"]
+
+
+def test_all_fleets_takes_nothing_that_is_for_one_fleet(kongtui, fleets, file):
+    for typed in (["-f", file], ["--fleet", "prod"]):
+        assert "is for one fleet" in kongtui("status", "--all-fleets", *typed).err
+    left_over = {"KONGTUI_FLEET": "prod", "KONGTUI_FILE": "missing.yaml"}
+    assert len(kongtui.json("status", "--all-fleets", env=left_over, code=1).json["fleets"]) == 4
