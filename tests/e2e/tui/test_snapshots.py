@@ -16,7 +16,8 @@ async def test_the_main_screens(folder, snapshot):
     async with console(folder, *fleet, source=WRONG, size=(80, 24)) as ui:
         await ui.see("3 in sync", "last valid r1", "p push", "Healthy and in sync on r1")
         await ui.see("saved as r1", "The source")
-        await ui.press("v", "v", "v")  # Back to no grouping, with the columns measured afresh.
+        await ui.press("v", "v", "v")  # Back to no grouping, with the columns measured again.
+        await ui.see("3 healthy, 3 in sync")
         assert steady(ui.text) == snapshot(name="fleet")
         await ui.press("p")
         await ui.see("y yes", "+ paths")
