@@ -21,6 +21,7 @@ _Found = Iterator[tuple[Entity, Problem]]
 # After a slash or a word, and not in `/*$`, which allows any slashes at the end.
 _GLOB = re.compile(r"(?<!\\)(?:/\*(?![$?+])|[A-Za-z0-9]{2}\*(?=/|$))")
 _CLASS = re.compile(r"(?<!\\)\[(?:\\.|[^\]\\])*\]")
+_MOST_REGEX_PRIORITY = 4095
 # They can name a consumer, or its groups, in ways that the config does not show.
 _MAY_AUTHENTICATE = catalog.EXTERNAL_AUTHENTICATION | {"pre-function", "session"}
 
@@ -41,7 +42,7 @@ def reachability_findings(config: Config, profiles: Sequence[Profile]) -> tuple[
             return versions([p for table in chosen for p in tables[table]], profiles)
 
         found = (_shadows(list(tables), where), _disputes(list(tables), where), _globs(config))
-        for problems in (*found, _empty_upstreams(first), _acls(first)):
+        for problems in (*found, _overflows(tables), _empty_upstreams(first), _acls(first)):
             for entity, problem in problems:
                 collector.add(entity, [problem])
         kept[key] = collector.findings()
@@ -96,6 +97,23 @@ def _globs(config: Config) -> _Found:
                     f"{shown(path)} is a regex, where * only repeats the {found[0][-2]} before it"
                 )
                 yield route, warning("glob-in-regex", "paths", text, hint, "")
+
+
+def _overflows(tables: Iterable[RouteTable]) -> _Found:
+    """Kong's later routers keep parts of a route's rank in 32 bits."""
+    routers = [t.router for t in tables if t.kong.ranks_as_measured and not t.kong.traditional]
+    for entries in routers[0].entries.values() if routers else ():
+        if any(entry.can_freeze_router for entry in entries):
+            text = (
+                "has four or more kinds of matcher and no exact host. When it is changed or "
+                "removed, Kong can stop taking route changes until it restarts"
+            )
+            hint = "Give it only hosts with no wildcard, or remove one kind of matcher."
+            yield entries[0].route, warning("rank-overflow", "", text, hint, "")
+        elif any(not 0 <= entry.regex_priority <= _MOST_REGEX_PRIORITY for entry in entries):
+            text = "overflows in Kong's router, so the route does not rank as the number says"
+            hint = f"Use a number from 0 to {_MOST_REGEX_PRIORITY}."
+            yield entries[0].route, warning("rank-overflow", "regex_priority", text, hint, "")
 
 
 def _empty_upstreams(table: RouteTable) -> _Found:

@@ -114,6 +114,10 @@ def _matchers(rng, router):
             found["headers"]["x-v"] = [rng.choice(("~*^b", "~*[12]"))]
     if rng.random() < 0.06:
         found |= {"snis": _some(rng, HOSTS[:3]), "protocols": ["https"]}
+    kinds = found.keys() & {"hosts", "paths", "methods", "headers", "snis"}
+    if len(kinds) >= 4 and "*" in "".join(found.get("hosts", "*")):
+        if not router.endswith("/traditional"):  # It can freeze the router: see `rank-overflow`.
+            found["hosts"] = list(HOSTS[:2])
     return found
 
 

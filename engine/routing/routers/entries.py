@@ -154,8 +154,19 @@ class Entry:
         """
         if self.kong.traditional or self.is_expression or min(self._weights) >= 0:
             return self.rank
-        has_64_bits = self.exact_hosts or self.is_regex
-        return (reduce(or_, (w for w in self._weights if w > 0 and has_64_bits), 2**63),)
+        kept = () if self.can_freeze_router else (w for w in self._weights if w > 0)
+        return (reduce(or_, kept, 2**63),)
+
+    @property
+    def can_freeze_router(self) -> bool:
+        """Kong holds this rank as a negative number, and may then fail to remove the route.
+
+        That happens if LuaJIT converts the number in one way to add the route, and in the other
+        way to remove it. After that, the router takes no change until Kong restarts.
+        """
+        if self.kong.traditional or self.is_expression or self.exact_hosts or self.is_regex:
+            return False
+        return self.kinds.bit_count() >= 4
 
     @property
     def _weights(self) -> tuple[int, ...]:

@@ -64,6 +64,11 @@ class Explainer:
         if send and (unsafe := [r.method for r in requests if r.method not in SAFE_METHODS]):
             hint = f"Only {', '.join(SAFE_METHODS)} are sent, as others change things."
             raise BadInput(f"A {unsafe[0]} request is explained, but never sent.", hint)
+        if send and any(r.consumer or r.ip or r.has_certificate for r in requests):
+            problem = (
+                "A request cannot be sent as a consumer, from an address or with a certificate."
+            )
+            raise BadInput(problem, "To send a consumer's key, write it as a header.")
         side = await self._sides.of(reference) if reference else None
         groups, unknown = await self._gather(side, gateways)
         reading = self._source.reading if self._source else None

@@ -102,6 +102,7 @@ def test_send_says_when_kong_answers_otherwise_and_sends_only_safe_methods(kongt
     differs = kongtui.json("explain", *asked, code=1).json["requests"][0]["answers"][0]
 
     assert (differs["status"], differs["sent"]["status"]) == (401, 200)
+    assert "as a consumer" in kongtui.json("explain", *asked, "--consumer=mobile", code=2).text
     assert "never sent" in kongtui.json("explain", "DELETE", *asked, code=2).json["error"]
 
 

@@ -86,3 +86,23 @@ def test_an_acl_that_lets_nobody_in():
     assert acl("stuff", KEY_AUTH) == ["acl-unknown-group"]
     assert acl("staff", KEY_AUTH) == []
     assert acl("stuff", {"name": "pre-function", "config": {"access": ["return"]}}) == []
+
+
+FOUR_KINDS = {"paths": ["/a"], "methods": ["GET"], "headers": {"a": ["1"]}, "hosts": ["*.test"]}
+
+
+@pytest.mark.parametrize(
+    ("route", "overflows"),
+    [
+        (FOUR_KINDS, True),
+        (FOUR_KINDS | {"hosts": ["a.test"]}, False),
+        (FOUR_KINDS | {"paths": ["~/a"]}, False),
+        ({"paths": ["~/a"], "regex_priority": -1}, True),
+        ({"paths": ["~/a"], "regex_priority": 4096}, True),
+        ({"paths": ["~/a"], "regex_priority": 4095}, False),
+        ({"paths": ["/a"], "regex_priority": -1}, False),
+    ],
+)
+def test_a_rank_that_overflows_in_the_later_routers(route, overflows):
+    assert rules(route) == [("rank-overflow", "route r0")] * overflows
+    assert rules(route, routers=["3.9/traditional"]) == []
