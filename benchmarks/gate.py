@@ -26,7 +26,7 @@ class Fleet:
     uneven: bool = False
     """Gateways differ in load and in errors, and a backend's errors come in bursts."""
     route: str = ""
-    """The route that the change spoils."""
+    """The route that the change breaks."""
     errors: float = 0.0
     unrouted: bool = False
     scale: float = 1.0
@@ -120,18 +120,18 @@ def gate(_: Setup) -> Iterator[Figure]:
     ):
         wrong = false_alarms(fleet, runs)
         yield Figure(work, f"{wrong} in {runs:,}", "", "1 in 200", wrong * 200 <= runs)
-    spoilt = Fleet(route=QUIET, errors=0.3)
+    broken = Fleet(route=QUIET, errors=0.3)
     for work, fleet, target in (
-        ("A route with 5 requests a second goes to 30% errors", spoilt, True),
-        ("The same, on one gateway", replace(spoilt, gateways=1), False),
+        ("A route with 5 requests a second goes to 30% errors", broken, True),
+        ("The same, on one gateway", replace(broken, gateways=1), False),
         (
             "The same, with those 5 requests shared by 3 gateways",
-            replace(spoilt, scale=1 / 3),
+            replace(broken, scale=1 / 3),
             False,
         ),
         (
             "A route with 5 requests a second falls to no route",
-            replace(spoilt, unrouted=True),
+            replace(broken, unrouted=True),
             False,
         ),
     ):

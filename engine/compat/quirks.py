@@ -13,7 +13,7 @@ from engine.config.model import Entity, Fields
 
 Quirk = Callable[[Fields, list[Problem]], Fields]
 
-# In the year 4147. A later `ttl` is a slip, such as a time in milliseconds.
+# In the year 4147. A later `ttl` is a mistake, such as a time in milliseconds.
 _LATEST = 2**36
 
 # How a plugin or type behaves on a gateway that lacks a field, where no shipped default says so.

@@ -29,7 +29,7 @@ FaultKind = Literal[
     "redirect",
     "apply-then-hang",
     "apply-then-reset",
-    "odd",  # Does the work, then spoils one value of the reply, or all of it.
+    "odd",  # Does the work, then corrupts one value of the reply, or all of it.
     "odd-refusal",  # A 400 in a shape that Kong does not use.
     "echo",  # A 400 that quotes the request's headers.
     "huge",  # A 400 with a message of 20 MB.

@@ -80,7 +80,7 @@ def test_edit_shows_no_secret_loses_none_and_keeps_text_that_failed(kongtui, fle
         "edit", "rate-limiting", "--yes", env=editor(tmp_path, "minute: 7", "minute: [")
     )
     assert (failed.code, posts(*fleet.gateways)) == (2, [2, 2, 2])
-    assert "minute: [" in Path(re.search(r"kept in (\S+)\.", failed.err)[1]).read_text()
+    assert "minute: [" in Path(re.search(r"saved in (\S+)\.", failed.err)[1]).read_text()
 
     secret = kongtui("set", "rate-limiting", "config.redis_password=new-secret-0123", "--yes")
     shown = secret.text + kongtui("status").text + kongtui("history", "--events").text
