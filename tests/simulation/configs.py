@@ -6,7 +6,7 @@ So what a gateway runs is read from the gateway's own tables, and never taken fr
 import json
 import re
 
-TORN = "torn"
+HALF_WRITTEN = "half-written"
 FOREIGN, BILLING = 1000, 5000
 """The first versions of what other people send, and of the second fleet's configs."""
 
@@ -31,11 +31,11 @@ def config(version, kind="good"):
 
 def version_in(text):
     versions = {int(number) for number in re.findall(r'"v(\d+)"', text)}
-    return TORN if len(versions) > 1 else next(iter(versions), None)
+    return HALF_WRITTEN if len(versions) > 1 else next(iter(versions), None)
 
 
 def version_on(gateway):
     rows = [row for table in gateway.tables.values() for row in table.values()]
     version = version_in(json.dumps([row.get("tags") for row in rows]))
-    whole = version in (None, TORN) or len(rows) == 4 + 2 * (1 + version % 3)
-    return version if whole else TORN
+    whole = version in (None, HALF_WRITTEN) or len(rows) == 4 + 2 * (1 + version % 3)
+    return version if whole else HALF_WRITTEN

@@ -15,7 +15,7 @@ from engine.sync.apply.gate import Gate
 from engine.sync.decide import admission, desired
 from engine.sync.live import observer
 from engine.sync.live.compare import Comparer
-from engine.sync.loop import refill
+from engine.sync.loop import autosync, refill
 from engine.sync.planning import push
 from tests.simulation.configs import config
 from tests.simulation.schedule import run
@@ -87,6 +87,7 @@ def trust_any_gateway(patch):
 def forget_verdicts(patch):
     for module in (desired, push):
         patch.setattr(module, "known_bad", lambda ledger, digest: None)
+    patch.setattr(autosync, "bad_source", lambda ledger, digest: None)
 
 
 def ignore_hashes(patch):
@@ -121,8 +122,8 @@ def trim_too_much(patch):
         (skip_the_gate, 0, "without admission"),
         (keep_the_source, 3, "another fleet's source"),
         (trust_any_gateway, 1, "are another fleet's"),
-        (forget_verdicts, 25, "by itself"),
-        (ignore_hashes, 7, "which it had"),
+        (forget_verdicts, 27, "by itself"),
+        (ignore_hashes, 9, "which it had"),
         (ignore_pauses, 1, "which is paused"),
         (never_refill, 0, "shown as empty"),
         (trim_too_much, 1, "was lost"),

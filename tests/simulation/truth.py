@@ -1,6 +1,6 @@
 """What must hold once the faults have stopped and the fleet has had time to settle."""
 
-from tests.simulation.configs import TORN, version_on
+from tests.simulation.configs import HALF_WRITTEN, version_on
 
 
 def untruths(world):
@@ -37,7 +37,7 @@ def untruths(world):
             ):
                 yield said
         elif view.sync == "fallback":
-            if running == TORN or running in world.banned():
+            if running == HALF_WRITTEN or running in world.banned():
                 yield said
         elif view.sync == "drifted":
             if running not in world.foreign:

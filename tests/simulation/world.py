@@ -20,7 +20,7 @@ from engine.simulator.transport import Transport
 from engine.sync import places
 from engine.sync.apply import gate
 from engine.sync.session import Session
-from tests.simulation.configs import BILLING, FOREIGN, TORN, config, version_in, version_on
+from tests.simulation.configs import BILLING, FOREIGN, HALF_WRITTEN, config, version_in, version_on
 from tests.simulation.store import ShakyStore
 from tests.simulation.virtual import Bug, Process, current_process, outside_any_process
 
@@ -219,7 +219,7 @@ class World:
         self._admitted[process, node.name] -= 1
         if self._admitted[process, node.name] < 0:
             self.violations.append(f"{wrote} without admission")
-        if sent not in (None, TORN) and (sent >= BILLING) != (node.fleet == "billing"):
+        if sent not in (None, HALF_WRITTEN) and (sent >= BILLING) != (node.fleet == "billing"):
             self.violations.append(f"{wrote} from another fleet's source")
         if unasked and self.hands_off:
             self.violations.append(f"{wrote}, though {self.hands_off}")

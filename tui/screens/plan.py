@@ -201,7 +201,7 @@ class PlanScreen(FleetPage):
         if plan.generation < self.snapshot.generation:
             return "There was a push or revert after this plan was made. ctrl+r plans again."
         if plan.refusal:
-            return f"Refused: {plan.refusal.message}"
+            return plan.refusal.message
         if plan.blocked:
             return f"Blocked by {count(len(errors(plan.findings)), 'error')}."
         return None

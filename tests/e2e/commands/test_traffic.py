@@ -19,6 +19,8 @@ def loaded(fleet):
 
 
 def test_traffic_is_unknown_until_the_plugin_counts_it(kongtui, loaded, file):
+    assert kongtui.json("traffic", code=1).all_of("hint") == ["It has no config."] * 3
+    kongtui.json("push", "-f", save(file, counted(plugin=None)), "--yes")
     unknown = kongtui.json("traffic", code=1)
     assert unknown.all_of("measured") == [False] * 3
     assert unknown.all_of("unrouted") == [None] * 3

@@ -5,6 +5,7 @@ from collections import Counter
 import pytest
 
 from engine.sync.live import rows
+from engine.sync.live.observer import Observer
 from tests.support.configs import shop
 
 ANN = {"username": "ann"}
@@ -24,7 +25,9 @@ def lists(gateway):
     return Counter(request.path for request in gateway.requests if "size=" in request.query)
 
 
-async def test_only_what_was_written_is_read_again(bench, gateway):
+async def test_only_what_was_written_is_read_again(bench, gateway, monkeypatch):
+    # Once a push has landed, the watcher may start a read of its own.
+    monkeypatch.setattr(Observer, "tick", lambda *_: None)
     assert (await bench.push(shop(port=81, consumers=[ANN]))).ok
     assert (lists(gateway)["/consumers"], lists(gateway)["/services"]) == (1, 2)
     assert bench.states(await bench.status()) == ["in-sync"]

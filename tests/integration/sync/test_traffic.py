@@ -34,7 +34,9 @@ async def test_rates_statuses_and_no_route_on_each_version(bench):
     engine = await bench.ready()
     async with under_load(gateways, ("/orders", "/cart", "/cart", "/nowhere")):
         whole, each = await engine.traffic.measure(0.5)
-    for view, says_who in zip(each, (True, True, False), strict=True):
+    assert len(each) == 3
+    for view in each:
+        says_who = view.name != bench.name(gateways[2])
         cart, orders = view.routes
         assert (cart.route, cart.service, list(cart.statuses)) == ("cart", "basket", [200])
         assert cart.rate == pytest.approx(2 * orders.rate)
