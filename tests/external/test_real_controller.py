@@ -94,7 +94,7 @@ async def test_the_runbook_works_key_by_key(kic, urls, tmp_path):
         await ui.press("escape", "i", "s")
         await ui.see("Why?")
         await ui.press(*"outage", "enter")
-        await ui.see("to go ahead")
+        await ui.see("to continue")
         await ui.press(*f"{kic.kube.namespace}/kong", "enter")
         await ui.see("The controller is paused")
         await ui.press("escape", "r")
