@@ -1,6 +1,5 @@
 """`kongtui traffic`: two readings of each gateway's counters, as rates for each route."""
 
-from collections import defaultdict
 from typing import Any
 
 from engine.sync.figures import latency, per_second, share, unrouted
@@ -75,10 +74,7 @@ def _show(fleet: TrafficView, each: list[TrafficView], where: str) -> None:
         table(("GATEWAY", "REQ/S", "4XX", "5XX"), (_sums(v) for v in each if v.measured))
     if fleet.partial:
         say(fleet.partial, tone="warning")
-    reasons: defaultdict[str, list[str]] = defaultdict(list)
-    for name, why in fleet.unmeasured.items():
-        reasons[why].append(name)
-    for why, names in reasons.items():
+    for why, names in fleet.reasons.items():
         say(f"Not measured: {some(names)}. {why}", tone="warning")
 
 

@@ -128,9 +128,9 @@ class _Search:
 
     def _partners(self, entry: Entry, side: int) -> Iterator[Entry | None]:
         """The entries of the other table that may take this entry's requests. None is 404."""
-        router = self._tables[side].router
+        router, own = self._tables[side].router, self._tables[1 - side].router
         for other in router.index.overlapping(entry.start, entry.exact_hosts):
-            if other in self._moved[side] or not router.surely_outranks(other, entry):
+            if other in self._moved[side] or not own.surely_outranks(other, entry):
                 yield other
         yield None
 

@@ -96,7 +96,7 @@ async def test_the_runbook_works_key_by_key(kic, urls, tmp_path):
         await ui.press(*"outage", "enter")
         await ui.see("to continue")
         await ui.press(*f"{kic.kube.namespace}/kong", "enter")
-        await ui.see("The controller is paused")
+        await ui.see("The controller is paused", "MANUAL")
         await ui.press("escape", "r")
         await ui.see("Revert to r1", f"KongPlugin {kic.apps}/answer")
         await ui.confirm()

@@ -120,10 +120,17 @@ def test_the_impact_of_an_edit_is_what_two_gateways_show(router, proxies):
                     continue
                 if not old.route and not new.route:
                     continue
-                tied = [{old.route, new.route} <= {*choices(s.explain(request))} for s in sides]
+                answers = [side.explain(request) for side in sides]
+                tied = [{old.route, new.route} <= {*choices(answer)} for answer in answers]
                 if old.route != new.route and all(tied):
                     counts.update(["tied on both sides"])
                     continue
+                # One gateway answered from its cache, as it had for the other scheme.
+                if any("cached first" in answer.why for answer in answers):
+                    fresh = [side.router.choose(request).entry for side in sides]
+                    if [entry and entry.name for entry in fresh] != [old.route, new.route]:
+                        counts.update(["from the cache"])
+                        continue
                 counts.update(changed=1)
                 kinds = {e.kind for e in impact.effects if e.routes == (old.route, new.route)}
                 kind = _kind_seen(old, new)

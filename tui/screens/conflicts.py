@@ -14,6 +14,7 @@ from tui import words
 from tui.keys import keymap
 from tui.screens.operations import OperatingPage, write_keys
 from tui.text import Line, Span, fit, join, matches, plain
+from tui.widgets.fleet_table import SORTS
 from tui.widgets.prose import Prose
 from tui.widgets.table import Column, Table
 
@@ -50,8 +51,11 @@ def _profiles(gateways: Sequence[GatewayView]) -> list[Profile]:
 
     def order(members: list[GatewayView]) -> tuple[list[str], bool, str]:
         first = members[0]
-        release = [part.zfill(8) for part in (first.version or "").split(".")]
-        return release if first.profile else [], first.dbmode == "off", first.profile or ""
+        return (
+            SORTS["VERSION"](first) if first.profile else [],
+            first.dbmode == "off",
+            first.profile or "",
+        )
 
     return [
         Profile(name or "unknown", frozenset(g.name for g in members), bool(name))

@@ -1,6 +1,5 @@
 """Real requests, route by route: how many, how many fail, who answers, and how fast."""
 
-from collections import defaultdict
 from collections.abc import Callable, Mapping
 
 from textual.app import ComposeResult
@@ -60,12 +59,9 @@ def _detail(route: RouteTraffic) -> list[Line]:
 
 
 def _notes(view: TrafficView) -> list[Line]:
-    reasons: defaultdict[str, list[str]] = defaultdict(list)
-    for name, why in view.unmeasured.items():
-        reasons[why].append(name)
     lines: list[Line] = [
         words.said(("?", "warn"), f"Not measured: {words.some(names)}. {why}", "")
-        for why, names in list(reasons.items())[:_MOST_REASONS]
+        for why, names in list(view.reasons.items())[:_MOST_REASONS]
     ]
     if view.partial:
         lines.append(words.said(("?", "warn"), view.partial, ""))

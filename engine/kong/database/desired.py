@@ -5,6 +5,7 @@ from functools import cache
 
 from engine.compat.defaults import OMIT, value_at
 from engine.compat.quirks import ends_at
+from engine.compat.renames import with_value
 from engine.config.hashes import HASHED_FIELD
 from engine.config.kinds import MEMBERSHIPS
 from engine.config.model import Config, Entity, Fields
@@ -51,7 +52,7 @@ class DesiredRows:
                 kept = value_at(earlier, path, None)
                 lost = isinstance(kept, Hash) and not is_hashed(entity.type, row)
                 if kept is not None and not lost and value_at(row, path) is OMIT:
-                    row, fields = _with(row, path, kept), _with(fields, path, kept)
+                    row, fields = with_value(row, path, kept), with_value(fields, path, kept)
         if is_hashed(entity.type, row):
             self._settle_secret(entity, row, live)
         if "ttl" in row:
@@ -150,8 +151,3 @@ def _auto_paths(record: Field) -> Iterator[Path]:
         if field.rules.get("auto") and field.type == "string":
             yield (name,)
         yield from ((name, *path) for path in _auto_paths(field))
-
-
-def _with(fields: Fields, path: Path, value: object) -> Fields:
-    name, inner = path[0], path[1:]
-    return {**fields, name: _with(fields.get(name) or {}, inner, value) if inner else value}

@@ -265,3 +265,17 @@ def test_regexes_that_are_hard_to_reason_about_end_the_search_in_time():
 
     assert not found.complete
     assert time.thread_time() - started < 10
+
+
+@pytest.mark.parametrize("is_added", [True, False])
+def test_a_route_that_wins_only_beside_a_regex_of_the_same_spelling(is_added):
+    """The traditional router then tries `/` before the longer `/orders`."""
+    rest = route("orders", "/orders"), route("purge", "~/", hosts=["other.example"])
+    rest += (route("short", "~/[^/]+$", regex_priority=5),)
+    sides = [shop(*rest, route("all", "/")), shop(*rest)]
+    pair = ["all", "orders"]
+    step = -1 if is_added else 1
+
+    found = compared(*sides[::step], "3.9/traditional")
+
+    assert tuple(pair[::step]) in [effect.routes for effect in found.effects]
