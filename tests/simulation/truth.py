@@ -43,7 +43,9 @@ def untruths(world):
             if running not in world.foreign:
                 yield said
         # It refused its refill, and the screen shows its answer.
-        elif view.errors and any(node.name in names for names in ledger["refusals"].values()):
+        elif any(
+            text in view.problem for by in ledger["refusals"].values() for text in by.values()
+        ):
             continue
         # Only strangers are left, or all was reverted: then kongtui asks, and says so.
         elif not (strangers or not ledger["last_valid"]) or not snapshot.alerts:

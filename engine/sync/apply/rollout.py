@@ -108,16 +108,26 @@ class Rollout:
             )
 
     async def _roll_out(self) -> None:
-        configs = self._configs
-        self._was_ready = {g.name for g in configs if g.target.pod and g.target.pod.ready}
-        if self._plan.staged:
-            await self._probe_before()
-            await self._probe_unchanged()
-            await self._in_stages()
-            await self._catch_up()
-        elif configs:
-            self.progress.begin_stage("all at once", configs)
-            await asyncio.gather(*map(self.sender.send, configs))
+        if not self._plan.staged:
+            # The look at the other gateways must not delay a revert.
+            await asyncio.gather(
+                self._send_all("all at once", [*self._configs]), self._send_to_changed()
+            )
+            return
+        await self.sender.add_changed()
+        self._was_ready = {g.name for g in self._configs if g.target.pod and g.target.pod.ready}
+        await self._probe_before()
+        await self._probe_unchanged()
+        await self._in_stages()
+        await self._catch_up()
+
+    async def _send_to_changed(self) -> None:
+        await self._send_all("changed meanwhile", await self.sender.add_changed())
+
+    async def _send_all(self, title: str, gateways: Sequence[Gateway]) -> None:
+        if gateways:
+            self.progress.begin_stage(title, gateways)
+            await asyncio.gather(*map(self.sender.send, gateways))
 
     async def _probe_before(self) -> None:
         """A gateway that has an unproven config already cannot show how things were before."""
@@ -177,8 +187,7 @@ class Rollout:
         """A gateway that restarted after its stage was refilled with the old revision."""
         late = self.sender.changed_since()
         if late and await self._goes_on():
-            self.progress.begin_stage("restarted meanwhile", late)
-            await asyncio.gather(*map(self.sender.send, late))
+            await self._send_all("restarted meanwhile", late)
 
     async def _prove(self, gateways: Sequence[Gateway], config: Config) -> None:
         if not self._traffic:

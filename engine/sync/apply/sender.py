@@ -1,5 +1,6 @@
 """Sends a rollout's config to one gateway at a time, or puts back what the gateway ran."""
 
+import asyncio
 from dataclasses import replace
 
 from engine.config.model import Config
@@ -11,6 +12,7 @@ from engine.sync.apply.writer import Writer
 from engine.sync.decide.admission import Skipped
 from engine.sync.live.members import Members
 from engine.sync.live.poller import Gateway
+from engine.sync.plan import Step
 from engine.sync.words import cause
 from engine.tasks import log
 
@@ -47,6 +49,33 @@ class Sender:
                 self.progress.set(gateway, "waiting", step.note)
                 configs[gateway] = step.desired.config
         return configs
+
+    async def add_changed(self) -> list[Gateway]:
+        """Asks again those that the plan found unchanged, and adds the ones that differ by now.
+
+        A rollout that had the lock before this one may have written to them since.
+        """
+
+        async def add(step: Step) -> Gateway | None:
+            gateway = self._members.get(step.name)
+            if not (gateway and step.desired) or gateway in self.configs:
+                return None
+            if not await self._has_changed(gateway, step):
+                return None
+            self.progress.set(gateway, "waiting", step.note)
+            self.configs[gateway] = step.desired.config
+            return gateway
+
+        steps = (step for step in self._plan.steps if step.action == "unchanged")
+        return list(filter(None, await asyncio.gather(*map(add, steps))))
+
+    async def _has_changed(self, gateway: Gateway, step: Step) -> bool:
+        ledger, owned = self._gate.write.start, gateway.owned
+        if ledger and owned:  # A database has no hash to ask for, but history knows of each write.
+            written = owned.generation != ledger.database_generation
+            return written or gateway.database in ledger.half_written
+        await gateway.poll()
+        return gateway.config_key != step.config_key
 
     @property
     def node_ids(self) -> dict[str, str]:

@@ -159,7 +159,9 @@ def _problem(gateway: LiveState, sync: Sync, ledger: Ledger, now: float) -> tupl
         return f"its control plane says {listing.sync_status}", "Align its version and plugins."
     if gateway.sync_status.conflict and sync != "in-sync":
         conflict = gateway.sync_status.conflict
-        return f"it cannot take r{ledger.wanted}: {cause(conflict)}", conflict[0].hint
+        first = desired.desired_revisions(ledger, gateway.database)[:1]
+        what = f"r{first[0].number}" if first else "its revision"
+        return f"it cannot take {what}: {cause(conflict)}", conflict[0].hint
     if sync == "pending" and (intent := ledger.intent):
         return f"it is in the rollout of r{intent.revision}, which has not landed", ""
     if sync == "in-sync":

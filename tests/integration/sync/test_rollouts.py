@@ -230,6 +230,27 @@ async def test_a_revert_from_elsewhere_stops_a_rollout_and_undoes_only_that(benc
     assert await bench.outcomes() == {1: "valid", 2: "valid", 3: "reverted"}
 
 
+@pytest.mark.parametrize("profile", ["3.9", "3.9-postgres"])
+@pytest.mark.parametrize("kind", ["revert", "push"])
+async def test_a_gateway_that_a_rollout_reached_after_the_plan_is_not_left_out(
+    bench, profile, kind
+):
+    _, late = gateways = in_order(bench, await bench.gateways(profile, profile))
+    await bench.push(shop())
+    pusher, task = await baking(bench, shop("/new"))
+    other = await bench.ready(shop())
+    plan = await (other.plan_revert() if kind == "revert" else other.plan_push())
+    assert routes_on(late) == ["orders"]
+
+    pusher.steer("promote")
+    await until(lambda: routes_on(late) == ["new"])
+    pusher.steer("stop")
+    assert not (await task).ok
+
+    assert (await other.apply(plan)).ok
+    assert [routes_on(gateway) for gateway in gateways] == [["orders"]] * 2
+
+
 async def test_a_gateway_that_restarts_during_a_bake_is_refilled_at_once(bench):
     _, other = in_order(bench, await bench.gateways("3.9", "3.9"))
     await bench.push(shop())
