@@ -34,6 +34,28 @@ def start(setup: Setup) -> Iterator[Figure]:
     yield Figure(work, f"{seconds:.2f} s", f"{floor:.2f} s to import Textual", "1 s", seconds <= 1)
 
 
+def overview(setup: Setup) -> Iterator[Figure]:
+    frames = []
+    with simulated(19) as fleets, simulated(1) as silent:
+        silent.ask("hang")
+        settings = setup.folder / "settings.toml"
+        settings.write_text(
+            "".join(
+                f'[fleets.fleet-{n:02}]\nkong-admin-url = "{url}"\n'
+                for n, url in enumerate(silent.urls + fleets.urls)
+            )
+        )
+        folders = ["--settings", str(settings), "--state-dir", str(setup.folder / "state")]
+        for _ in range(5):
+            started = time.perf_counter()
+            with console([*KONGTUI, "--all-fleets", *folders]) as terminal:
+                assert terminal.wait_for("fleet-19")
+                frames.append(time.perf_counter() - started)
+    seconds = statistics.median(frames)
+    work = "First frame of the overview: 20 fleets, of which one never answers"
+    yield Figure(work, f"{seconds:.2f} s", "", "1 s", seconds <= 1)
+
+
 def _delays(terminal: Terminal) -> Iterator[float]:
     """Moves the cursor up and down, and times each key until its line is drawn."""
     terminal.press("gjj")

@@ -10,6 +10,7 @@ from kongtui import process
 
 ROWS: dict[str, Callable[[Setup], Iterator[Figure]]] = {
     "start": console.start,
+    "overview": console.overview,
     "load": configs.loading,
     "diff": configs.diffing,
     "explain": routing.explaining,
