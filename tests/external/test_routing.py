@@ -122,7 +122,11 @@ def test_the_impact_of_an_edit_is_what_two_gateways_show(router, proxies):
                     continue
                 answers = [side.explain(request) for side in sides]
                 tied = [{old.route, new.route} <= {*choices(answer)} for answer in answers]
-                if old.route != new.route and all(tied):
+                own_paths = f"another path of route {old.route} "
+                if old.route == new.route:
+                    tied = [own_paths in answer.why for answer in answers]
+                    tied.append(expected(answers[0]) == expected(answers[1]))
+                if all(tied):
                     counts.update(["tied on both sides"])
                     continue
                 # One gateway answered from its cache, as it had for the other scheme.

@@ -112,7 +112,8 @@ class Router:
             known = entry.tie_breaker_is_known and winner.tie_breaker_is_known
             same_id = entry.tie_breaker[0] == winner.tie_breaker[0]
             if winner.rank > winner.lowest_rank <= entry.rank:
-                others[hit] = f"route {entry.name} may win, as Kong's rank of {_varies(winner)}"
+                rival = "another path of route" if entry.route is winner.route else "route"
+                others[hit] = f"{rival} {entry.name} may win, as Kong's rank of {_varies(winner)}"
             elif entry.rank == winner.rank and not known and not same_id:
                 others[hit] = f"route {entry.name} ties with it, and their ids decide"
             elif not self.kong.ranks_as_measured and entry.documented_rank > winner.documented_rank:

@@ -183,6 +183,16 @@ def test_a_rank_that_overflows_in_kong_is_certain_only_against_one_that_does_not
     assert "varies" in both.why
 
 
+def test_two_paths_of_a_route_whose_rank_overflows_may_each_be_stripped():
+    matchers = {"hosts": ["shop.test"], "methods": ["GET"], "headers": {"a": ["1"]}}
+    config = shop(route("one", "/a", "/a/b", snis=["shop.test"], **matchers))
+
+    answer = explain(config, "https://shop.test/a/b; a: 1")
+
+    assert (answer.route, answer.certain, answer.rivals) == ("one", False, ())
+    assert answer.why.startswith("another path of route one may win")
+
+
 def test_a_release_that_was_not_measured_may_rank_as_documented():
     config = shop(route("regex", "~/a"), route("get", "/a", methods=["GET"]))
 
