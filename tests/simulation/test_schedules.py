@@ -1,5 +1,6 @@
 """Random schedules of pushes, faults and crashes. KONGTUI_TEST_SCHEDULES=1000 runs the full set."""
 
+import asyncio
 import itertools
 import os
 from dataclasses import replace
@@ -17,7 +18,7 @@ from engine.sync.live import observer
 from engine.sync.live.compare import Comparer
 from engine.sync.loop import autosync, refill
 from engine.sync.planning import push
-from tests.simulation.configs import config
+from tests.simulation.configs import config, version_on
 from tests.simulation.schedule import run
 from tests.simulation.virtual import current_process
 
@@ -58,6 +59,38 @@ async def push_with_a_bug(wait, met, schedule):
     met.append(world.processes[-1].met_bug)
     if world.history()["intent"]:
         world.violations.append("the push did not end on record")
+    await schedule.settle(40)
+
+
+def test_a_database_that_a_killed_push_had_written_is_not_called_drifted(tmp_path):
+    assert run(0, tmp_path, killed_after_its_last_write) == []
+
+
+async def killed_after_its_last_write(schedule):
+    """Before it reads the database back. The next push is refused before it gets there."""
+    world = schedule.world
+    await schedule.set_up("3.9", "3.9-postgres")
+    await world.kill_lives()
+    dbless, database = (node.gateway for node in world.nodes)
+
+    async def push(engine):
+        await engine.poll()
+        await engine.apply(await engine.plan_push())
+
+    written = world.history()["database_written"]
+    world.save(source := world.folder / "killed.json", config(1))
+    world.operate(push, source)
+    for _ in range(20_000):  # Virtual time, in steps shorter than any request.
+        await asyncio.sleep(0.0005)
+        if world.history()["database_written"] != written:
+            break
+    await world.processes[-1].kill()
+    assert version_on(database) == 1
+    await asyncio.sleep(20)
+    dbless.fail("odd-refusal", method="POST", path="/config", times=1)
+    world.save(source := world.folder / "refused.json", config(2))
+    await world.operate(push, source)
+    assert world.history()["revisions"][-1]["outcome"] == "rejected"
     await schedule.settle(40)
 
 

@@ -239,8 +239,12 @@ class Recorder:
 
     async def save_database(self, gateway: Gateway, before: Config) -> None:
         """Keep what a sync is about to change, unless a pushed revision says it all."""
-        known = self._journal.ledger.with_digest(gateway.content(self._journal.ledger))
         ours = gateway.owned.config if gateway.owned else None
+        if ours and self.unread(gateway) and (config_key := gateway.config_key):
+            # A rollout that was cut short may have written it, and never read it back.
+            if digest := await self._equal_revision(gateway, ours):
+                await self._journal.remember(config_key, digest)
+        known = self._journal.ledger.with_digest(gateway.content(self._journal.ledger))
         adopts = ours is None or (len(before), before.owner) != (len(ours), ours.owner)
         half_written = gateway.database in self._journal.ledger.half_written
         if not half_written and (adopts or not any(revision.pushed for revision in known)):
