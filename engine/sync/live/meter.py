@@ -16,7 +16,7 @@ from engine.sync.live.poller import Gateway
 from engine.sync.views import TrafficState
 
 WATCHED_SHARE = 0.07
-UNWATCHED_SHARE = 0.012
+UNWATCHED_SHARE = 0.008
 """Of one worker's time, which scraping may use."""
 KEPT_SECONDS = 30.0
 SHOWN_SECONDS = 10.0
