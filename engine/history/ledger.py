@@ -145,7 +145,7 @@ class Intent(msgspec.Struct, frozen=True):
 
 
 class Following(msgspec.Struct, frozen=True):
-    """What live sync has done with its source, so that a restart is not a change of it."""
+    """What auto-sync has done with its source, so that a restart is not a change of it."""
 
     source: str
     who: str

@@ -335,7 +335,7 @@ class Snapshot:
     controller_health: ControllerHealth | None
     """None with no controller, and until it has been read."""
     next_rollout: str | None = None
-    """What live sync, in any process, rolls out when the fleet is resumed."""
+    """What auto-sync, in any process, rolls out when the fleet is resumed."""
     other_rollout: Intent | None = None
     """The rollout that another process is running now."""
     shares_history: bool = False

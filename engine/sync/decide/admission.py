@@ -35,7 +35,7 @@ class Write:
     plan: Plan
     message: str = ""
     unasked: bool = False
-    """It is a refill or live sync: no person confirmed it."""
+    """It is a refill or auto-sync: no person confirmed it."""
     resume: bool = False
     keep_paused: bool = False
     """It lands in a paused fleet, which stays paused."""

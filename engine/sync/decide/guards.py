@@ -23,7 +23,7 @@ EMPTY_SOURCE = Finding("error", "empty-source", "the source has no entities", _G
 
 
 def last_route_guard(before: Config, after: Config) -> Finding | None:
-    """For live sync, where nobody has seen the plan."""
+    """For auto-sync, where nobody has seen the plan."""
     if not before.of("routes") or after.of("routes"):
         return None
     return Finding("error", "mass-delete", "this would leave no route", _GUARD_HINT)

@@ -96,6 +96,6 @@ class SourceState(Struct, frozen=True, kw_only=True):
     """None if it has not been read, or has errors."""
     unreadable: str
     held: str | None
-    """Why live sync does not roll it out."""
+    """Why auto-sync does not roll it out."""
     changed: bool
-    """Live sync has yet to roll it out."""
+    """Auto-sync has yet to roll it out."""

@@ -1,1 +1,1 @@
-"""When to act unasked: refills, and live sync of a source."""
+"""When to act unasked: refills, and auto-sync of a source."""

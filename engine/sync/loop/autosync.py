@@ -1,4 +1,4 @@
-"""Live sync: rolls out each change of a source."""
+"""Auto-sync: rolls out each change of a source."""
 
 import asyncio
 import time
@@ -121,7 +121,7 @@ class AutoSync:
             outcome = await self._applier.apply(Write(plan=plan, unasked=True))
         except HeldBack as refusal:
             why = cause(plan.guards) if plan.guards else refusal.message
-            await journal.log("push", "held", f"live sync holds back: {why}")
+            await journal.log("push", "held", f"auto-sync holds back: {why}")
             if plan.guards or plan.denial:
                 # Only this reading: after a restart or a new save, it is held back and shown again.
                 self._handled, self._held = reading, (reading, why)

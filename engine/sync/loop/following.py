@@ -1,4 +1,4 @@
-"""Keeps the ledger's note of live sync current, for restarts and for other operators."""
+"""Keeps the ledger's note of auto-sync current, for restarts and for other operators."""
 
 import asyncio
 from contextlib import suppress

@@ -1,4 +1,4 @@
-"""Live sync notes where each override belongs in its source, for operators who lack the source."""
+"""Auto-sync notes where each override belongs in its source, for operators who lack the source."""
 
 import asyncio
 

@@ -33,7 +33,7 @@ class DatabasePlanner:
         profile = await self._profiles.read(gateway, types, plugins)
         facts = await self._profiles.rendered(gateway, config), live, profile, self._profiles.shapes
         passwords, now = await self._comparer.passwords(config, ours), time.time()
-        # With --yes or live sync, the plan that was checked is still good when it is carried out.
+        # With --yes or auto-sync, the plan that was checked is still good when it is carried out.
         if last := self._last_plan:
             given, plan = last
             if now - plan.layout.read_at < _PLAN_LIFE and given == (facts, passwords):

@@ -85,7 +85,7 @@ class Planner:
         return await self.edits.open(name, await self._scope(()))
 
     async def push_unasked(self, reading: Reading) -> Plan:
-        """For live sync. Nobody sees this plan, so admission needs more facts."""
+        """For auto-sync. Nobody sees this plan, so admission needs more facts."""
         plan, journal = await self.push(reading), self.journal
         if plan.config is None or plan.blocked:
             return plan

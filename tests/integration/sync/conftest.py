@@ -50,7 +50,7 @@ class Bench:
         await self._sessions.pop(engine).close()
 
     async def live(self, document=None, **options):
-        """Live sync, on the bench's file if there is one."""
+        """Auto-sync, on the bench's file if there is one."""
         if document is not None:
             self.edit(document)
         options.setdefault("sources", (str(self.file),) if self.file.exists() else ())

@@ -1,4 +1,4 @@
-"""Live sync and its source, as people and tools really change it."""
+"""Auto-sync and its source, as people and tools really change it."""
 
 import os
 
